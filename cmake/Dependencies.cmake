@@ -1,0 +1,28 @@
+find_package(absl CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+if(ARGAND_BUILD_COMPILER)
+  set(ARGAND_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and lld 22 are installed")
+  find_package(MLIR CONFIG REQUIRED HINTS ${ARGAND_LLVM_ROOT}/lib/cmake/mlir)
+  find_package(LLD CONFIG REQUIRED HINTS ${ARGAND_LLVM_ROOT}/lib/cmake/lld)
+  find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+endif()
+
+# Only the toolkit's headers are compiled against: the runtime opens the libraries when asked to.
+set(ARGAND_HAS_CUDA OFF)
+if(ARGAND_WITH_CUDA)
+  find_program(NVCC nvcc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
+  cmake_path(GET NVCC PARENT_PATH cuda_bin)
+  find_program(PTXAS ptxas HINTS ${cuda_bin} /usr/local/cuda/bin)
+  find_path(CUDA_INCLUDE_DIR cublas_v2.h HINTS ${cuda_bin}/../include /usr/local/cuda/include)
+  if(NVCC AND PTXAS AND CUDA_INCLUDE_DIR)
+    set(ARGAND_HAS_CUDA ON)
+  endif()
+endif()
+message(STATUS "Argand: CUDA runtime and stand-in driver: ${ARGAND_HAS_CUDA}")
+
+if(ARGAND_BUILD_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+endif()

@@ -1,0 +1,4 @@
+argand_library(argand_support
+  SOURCES array.cc dtype.cc file.cc
+  PUBLIC absl::status absl::statusor absl::strings absl::str_format
+  PRIVATE absl::cleanup)
