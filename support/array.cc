@@ -26,6 +26,19 @@ To Cast(From value) {
   }
 }
 
+// Returns the first integer that does not fit, if there is one.
+template <typename To, typename From>
+std::optional<int64_t> CastAll(std::span<const From> values, To* results) {
+  for (From value : values) {
+    *results = Cast<To>(value);
+    if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
+      if (int64_t{*results} != int64_t{value}) return value;
+    }
+    ++results;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Array::Array(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
@@ -54,21 +67,12 @@ absl::StatusOr<Array> Array::ConvertTo(DType dtype) const {
   if (IsInexact(dtype_) && !IsInexact(dtype)) return refuse("the fractions");
 
   Array result(dtype, shape_);
-  ARGAND_RETURN_IF_ERROR(VisitDType(dtype_, [&]<typename From>(From) {
+  const std::optional<int64_t> lost = VisitDType(dtype_, [&]<typename From>(From) {
     return VisitDType(dtype, [&]<typename To>(To) {
-      To* next = result.values<To>().data();
-      for (From value : values<From>()) {
-        *next = Cast<To>(value);
-        if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
-          const auto exact = static_cast<int64_t>(value);
-          if (static_cast<int64_t>(*next) != exact)
-            return refuse(absl::StrCat("the value ", exact));
-        }
-        ++next;
-      }
-      return absl::OkStatus();
+      return CastAll(values<From>(), result.values<To>().data());
     });
-  }));
+  });
+  if (lost) return refuse(absl::StrCat("the value ", *lost));
   return result;
 }
 
