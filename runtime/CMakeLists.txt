@@ -6,3 +6,8 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/artifact/schema.fbs
   DEPENDS artifact/schema.fbs)
 add_custom_target(argand_schema DEPENDS ${schema_header})
+
+argand_library(argand_artifact
+  SOURCES artifact/artifact.cc artifact/signature.cc artifact/verify.cc ${schema_header}
+  PUBLIC argand_support)
+add_dependencies(argand_artifact argand_schema)

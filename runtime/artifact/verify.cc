@@ -1,0 +1,242 @@
+#include "runtime/artifact/verify.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "runtime/artifact/signature.h"
+#include "support/dtype.h"
+#include "support/status.h"
+
+namespace argand {
+namespace {
+
+constexpr size_t kMaxCudaParameters = 4096 / sizeof(uint64_t);
+constexpr uint32_t kMaxCudaThreads = 1024;
+constexpr uint32_t kMaxCudaBlocks = INT32_MAX;
+constexpr int64_t kMaxScratchBytes = int64_t{1} << 40;
+
+static_assert(static_cast<size_t>(schema::DType::MAX) + 1 == kAllDTypes.size());
+
+template <typename Enum>
+absl::Status CheckKnown(const char* what, Enum value) {
+  if (value <= Enum::MAX) return absl::OkStatus();
+  return InvalidArgument(what, " ", static_cast<int>(value), " is unknown to this runtime");
+}
+
+absl::Status CheckRange(const char* what, int64_t value, int64_t low, int64_t high = INT64_MAX) {
+  if (value < low) return InvalidArgument(what, " must be at least ", low, ", but is ", value);
+  if (value > high) return InvalidArgument(what, " must be at most ", high, ", but is ", value);
+  return absl::OkStatus();
+}
+
+DType TypeOf(const schema::NamedBufferT& buffer) { return static_cast<DType>(buffer.dtype); }
+
+int64_t BytesOf(const schema::NamedBufferT& buffer) {
+  return ElementCount(buffer.shape) * ByteSize(TypeOf(buffer));
+}
+
+absl::Status VerifyBuffer(const schema::NamedBufferT& buffer) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("role", buffer.role));
+  ARGAND_RETURN_IF_ERROR(CheckKnown("dtype", buffer.dtype));
+  if (buffer.name.empty()) return InvalidArgument("the name is empty");
+  if (CheckedByteSize(TypeOf(buffer), buffer.shape)) return absl::OkStatus();
+  return InvalidArgument(TypeName(TypeOf(buffer), buffer.shape), " is not a possible type");
+}
+
+// `batch` column-major matrices, as a library call addresses them.
+struct Matrices {
+  const char* name;
+  int64_t rows;
+  int64_t columns;
+  int64_t leading;
+  int64_t batch = 1;
+  int64_t stride = 0;
+};
+
+absl::Status VerifyMatrices(const Matrices& m, schema::DType dtype,
+                            const schema::Operand& operand) {
+  if (m.rows < 1 || m.columns < 1 || m.batch < 1 || m.leading < m.rows || m.stride < 0) {
+    return InvalidArgument(m.name, " cannot be ", m.batch, " matrices of ", m.rows, " by ",
+                           m.columns, " with leading dimension ", m.leading, " and stride ",
+                           m.stride);
+  }
+  const int64_t element = ByteSize(static_cast<DType>(dtype));
+  if (operand.offset() % element != 0) {
+    return InvalidArgument(m.name, " is misaligned at offset ", operand.offset());
+  }
+  const __int128 extent = static_cast<__int128>(m.batch - 1) * m.stride +
+                          static_cast<__int128>(m.columns - 1) * m.leading + m.rows;
+  if (extent <= operand.bytes() / element) return absl::OkStatus();
+  return InvalidArgument(m.name, " reaches beyond its operand's ", operand.bytes(), " bytes");
+}
+
+// What Gemm and Gemv have in common: two factors and a result.
+template <typename Call>
+absl::Status VerifyProduct(const Call& call, const std::vector<schema::Operand>& operands,
+                           const std::array<Matrices, 3>& matrices) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("dtype", call.dtype));
+  if (const auto dtype = static_cast<DType>(call.dtype); !IsInexact(dtype)) {
+    return InvalidArgument("a matrix product cannot have dtype ", NameOf(dtype));
+  }
+  if (!call.alpha || !call.beta) return InvalidArgument("alpha or beta is missing");
+  if (operands.size() != matrices.size() || !operands.back().written()) {
+    return InvalidArgument("a matrix product needs three operands, the last one written");
+  }
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    ARGAND_RETURN_IF_ERROR(VerifyMatrices(matrices[i], call.dtype, operands[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status VerifyGemm(const schema::GemmT& g, const std::vector<schema::Operand>& operands) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("matrix op", std::max(g.op_a, g.op_b)));
+  Matrices a{"A", g.m, g.k, g.lda, g.batch, g.stride_a};
+  Matrices b{"B", g.k, g.n, g.ldb, g.batch, g.stride_b};
+  if (g.op_a != schema::MatrixOp::None) std::swap(a.rows, a.columns);
+  if (g.op_b != schema::MatrixOp::None) std::swap(b.rows, b.columns);
+  if (g.batch > 1) ARGAND_RETURN_IF_ERROR(CheckRange("the stride of C", g.stride_c, g.m));
+  return VerifyProduct(g, operands, {a, b, {"C", g.m, g.n, g.ldc, g.batch, g.stride_c}});
+}
+
+absl::Status VerifyGemv(const schema::GemvT& g, const std::vector<schema::Operand>& operands) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("matrix op", g.op));
+  Matrices x{"x", 1, g.n, g.incx};
+  Matrices y{"y", 1, g.m, g.incy};
+  if (g.op != schema::MatrixOp::None) std::swap(x.columns, y.columns);
+  return VerifyProduct(g, operands, {Matrices{"A", g.m, g.n, g.lda}, x, y});
+}
+
+absl::Status VerifyCpuKernel(const schema::CpuKernelT& kernel) {
+  ARGAND_RETURN_IF_ERROR(CheckRange("the task count", kernel.tasks, 0));
+  return CheckRange("the scratch size", kernel.scratch_bytes, 0, kMaxScratchBytes);
+}
+
+absl::Status VerifyCudaKernel(const schema::CudaKernelT& kernel, size_t operand_count) {
+  ARGAND_RETURN_IF_ERROR(CheckRange("the block count", kernel.blocks, 0, kMaxCudaBlocks));
+  ARGAND_RETURN_IF_ERROR(CheckRange("the thread count", kernel.threads, 1, kMaxCudaThreads));
+  if (kernel.operand_table) return absl::OkStatus();
+  return CheckRange("the parameter count", operand_count, 0, kMaxCudaParameters);
+}
+
+absl::Status VerifyWork(const schema::NodeT& node, schema::Target target) {
+  const schema::WorkUnion& work = node.work;
+  ARGAND_RETURN_IF_ERROR(CheckKnown("the kind of work", work.type));
+  if (target == schema::Target::Cpu) {
+    if (const auto* kernel = work.AsCpuKernel()) return VerifyCpuKernel(*kernel);
+  } else {
+    if (const auto* kernel = work.AsCudaKernel()) {
+      return VerifyCudaKernel(*kernel, node.operands.size());
+    }
+    if (const auto* gemm = work.AsGemm()) return VerifyGemm(*gemm, node.operands);
+    if (const auto* gemv = work.AsGemv()) return VerifyGemv(*gemv, node.operands);
+  }
+  return InvalidArgument("it holds no work for target ", NameOf(static_cast<DeviceKind>(target)));
+}
+
+struct Region {
+  std::string name;
+  int64_t bytes;
+  bool writable;
+};
+
+absl::StatusOr<Region> RegionOf(const schema::Operand& operand, const schema::EntryT& entry,
+                                const schema::ProgramT& program) {
+  switch (operand.space()) {
+    case schema::Space::Named: {
+      ARGAND_RETURN_IF_ERROR(
+          CheckRange("the buffer index", operand.buffer(), 0, std::ssize(entry.buffers) - 1));
+      const schema::NamedBufferT& buffer = *entry.buffers[operand.buffer()];
+      return Region{absl::StrCat("'", buffer.name, "'"), BytesOf(buffer), IsWritable(buffer)};
+    }
+    case schema::Space::Arena:
+      return Region{"the arena", entry.arena_bytes, true};
+    case schema::Space::Constants:
+      return Region{"the constants", std::ssize(program.constants), false};
+    case schema::Space::Fault:
+      return Region{"the fault flag", sizeof(FaultFlag), true};
+  }
+  return CheckKnown("space", operand.space());
+}
+
+absl::Status VerifyNode(size_t index, const schema::EntryT& entry,
+                        const schema::ProgramT& program) {
+  const schema::NodeT& node = *entry.nodes[index];
+  for (uint32_t earlier : node.after) {
+    if (earlier >= index)
+      return InvalidArgument("it waits for node ", earlier, ", not an earlier one");
+  }
+  for (const schema::Operand& operand : node.operands) {
+    ARGAND_ASSIGN_OR_RETURN(const Region region, RegionOf(operand, entry, program));
+    if (operand.offset() < 0 || operand.bytes() < 0 ||
+        operand.offset() > region.bytes - operand.bytes()) {
+      return InvalidArgument(operand.bytes(), " bytes at offset ", operand.offset(),
+                             " lie outside the ", region.bytes, " bytes of ", region.name);
+    }
+    if (operand.written() && !region.writable) {
+      return InvalidArgument("it writes ", region.name, ", which may only be read");
+    }
+  }
+  return VerifyWork(node, program.target);
+}
+
+absl::Status VerifyEntry(const schema::EntryT& entry, const schema::ProgramT& program) {
+  ARGAND_RETURN_IF_ERROR(CheckRange("the arena size", entry.arena_bytes, 0));
+  std::set<std::pair<schema::Role, std::string>> names;
+  for (const auto& buffer : entry.buffers) {
+    ARGAND_RETURN_IF_ERROR(WithContext(VerifyBuffer(*buffer), "buffer '" + buffer->name + "'"));
+    if (!names.emplace(buffer->role, buffer->name).second) {
+      return InvalidArgument("two buffers of one role are named '", buffer->name, "'");
+    }
+  }
+  for (size_t i = 0; i < entry.nodes.size(); ++i) {
+    ARGAND_RETURN_IF_ERROR(WithContext(VerifyNode(i, entry, program),
+                                       absl::StrCat("node ", i, " (", entry.nodes[i]->name, ")")));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status VerifyState(const schema::ProgramT& program) {
+  std::map<std::string, const schema::NamedBufferT*> states;
+  for (const auto& entry : program.entries) {
+    for (const auto& buffer : entry->buffers) {
+      if (buffer->role != schema::Role::State) continue;
+      const schema::NamedBufferT& first = *states.emplace(buffer->name, buffer.get()).first->second;
+      if (first.dtype != buffer->dtype || first.shape != buffer->shape) {
+        return InvalidArgument("state '", first.name, "' is both ",
+                               TypeName(TypeOf(first), first.shape), " and ",
+                               TypeName(TypeOf(*buffer), buffer->shape));
+      }
+    }
+  }
+  for (const auto& value : program.initial_values) {
+    const auto state = states.extract(value->name);
+    if (!state)
+      return InvalidArgument("initial value '", value->name, "' is for no state, or twice");
+    const schema::NamedBufferT& buffer = *state.mapped();
+    const int64_t bytes = std::ssize(value->bytes);
+    if (bytes != BytesOf(buffer) && bytes != ByteSize(TypeOf(buffer))) {
+      return InvalidArgument("the ", bytes, " bytes of initial value '", value->name,
+                             "' do not fill ", TypeName(TypeOf(buffer), buffer.shape));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Verify(const schema::ProgramT& program) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("target", program.target));
+  if (program.entries.empty()) return InvalidArgument("there is no entry point");
+  std::set<std::string> names;
+  for (const auto& entry : program.entries) {
+    if (!names.insert(entry->name).second) {
+      return InvalidArgument("two entry points are named '", entry->name, "'");
+    }
+    ARGAND_RETURN_IF_ERROR(
+        WithContext(VerifyEntry(*entry, program), "entry point '" + entry->name + "'"));
+  }
+  return VerifyState(program);
+}
+
+}  // namespace argand
