@@ -45,6 +45,7 @@ if(ARGAND_BUILD_TESTS)
   argand_precompiled_header(argand_test_pch ${PROJECT_SOURCE_DIR}/cmake/test_pch.h)
   target_link_libraries(argand_test_pch PRIVATE GTest::gmock)
   target_compile_options(argand_test_pch PRIVATE -O0)
+  target_link_libraries(argand_test_pch PRIVATE GTest::gmock)
 endif()
 
 # argand_test(NAME [MLIR] [STAND_IN] SOURCES ... LIBRARIES ...)
