@@ -31,6 +31,26 @@ function(argand_uses_mlir target)
   argand_reuse_header(${target} argand_mlir_pch)
 endfunction()
 
+# argand_tablegen(TARGET FILE.td OUTPUT GENERATOR [OUTPUT GENERATOR ...])
+# The outputs are included as "<this folder>/OUTPUT".
+function(argand_tablegen target source)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/${folder})
+  file(GLOB definitions *.td)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  while(ARGN)
+    list(POP_FRONT ARGN output generator)
+    set(output ${PROJECT_BINARY_DIR}/generated/${folder}/${output})
+    add_custom_command(
+      OUTPUT ${output}
+      COMMAND ${MLIR_TBLGEN} ${generator} ${includes} -I${PROJECT_SOURCE_DIR} --write-if-changed
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
+      DEPENDS ${definitions})
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()
+
 # argand_library(NAME [MLIR] SOURCES ... [PUBLIC ...] [PRIVATE ...])
 function(argand_library name)
   cmake_parse_arguments(ARG "MLIR" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})

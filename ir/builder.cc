@@ -1,0 +1,206 @@
+#include "ir/builder.h"
+
+#include <numeric>
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Verifier.h"
+
+namespace argand::ir {
+namespace {
+
+// A number in any dtype: floats round, and integers wrap as they do in a `convert`.
+template <typename Number>
+Array ScalarOf(DType dtype, Number number) {
+  return VisitDType(dtype, [&]<typename T>(T) {
+    if constexpr (IsComplex(argand::DTypeOf<T>())) {
+      return Array::Scalar(T(C128(number)));
+    } else if constexpr (std::is_same_v<T, bool>) {
+      return Array::Scalar(number != Number{});
+    } else if constexpr (!std::is_integral_v<T>) {
+      return Array::Scalar(T(std::real(number)));
+    } else if constexpr (std::is_integral_v<Number>) {
+      return Array::Scalar(static_cast<T>(number));
+    } else {
+      llvm::APSInt integer(64, /*isUnsigned=*/false);
+      bool exact = false;
+      llvm::APFloat(number.real()).convertToInteger(integer, llvm::APFloat::rmTowardZero, &exact);
+      return Array::Scalar(static_cast<T>(integer.getSExtValue()));
+    }
+  });
+}
+
+mlir::Type TypeLike(Val x, Dims shape) {
+  return TensorType(x.builder().getContext(), x.dtype(), shape);
+}
+
+}  // namespace
+
+Val Builder::Make(mlir::OperationName name, llvm::ArrayRef<Val> operands,
+                  llvm::ArrayRef<mlir::NamedAttribute> attributes, mlir::Type hint) {
+  mlir::OperationState state(getLoc(), name);
+  for (Val operand : operands) {
+    if (!operand) return {*this, nullptr};
+    state.addOperands(operand.value());
+  }
+  state.addAttributes(attributes);
+  state.addTypes(hint ? hint : operands.front().value().getType());
+  mlir::OwningOpRef<Primitive> op = cast<Primitive>(mlir::Operation::create(state));
+
+  const mlir::FailureOr<mlir::RankedTensorType> type = op->inferType();
+  if (failed(type)) return {*this, nullptr};
+  mlir::Value result = op.get()->getResult(0);
+  result.setType(*type);
+  if (failed(name.verifyInvariants(*op))) return {*this, nullptr};
+
+  if (converts_explicitly() && !operands.empty() && !isa<ConvertOp>(*op)) {
+    const DType dtype = op->getComputeDType();
+    for (mlir::OpOperand& operand : op->getPromotedOperands()) {
+      operand.set(Convert((*this)(operand.get()), dtype).value());
+    }
+  }
+  insert(op.release());
+  return {*this, result};
+}
+
+Val Builder::Remake(mlir::Operation* op, llvm::ArrayRef<Val> operands) {
+  return Make(op->getName(), operands, op->getAttrDictionary().getValue(),
+              op->getResult(0).getType());
+}
+
+Val Builder::Constant(const Array& value) {
+  const mlir::DenseIntOrFPElementsAttr attribute = ToAttribute(context, value);
+  return {*this, ConstantOp::create(*this, attribute.getType(), attribute)};
+}
+
+Val Builder::Full(DType dtype, Dims shape, C128 value) {
+  return Broadcast(Constant(ScalarOf(dtype, value)), shape);
+}
+
+Val Builder::Literal(const Array& value, DType dtype) {
+  return Make<LiteralOp>({}, {{"value", ToAttribute(context, value)}},
+                         TensorType(context, dtype, {}));
+}
+
+Val Builder::Iota(Dims shape, int64_t axis) {
+  return Make<IotaOp>({}, {{"axis", getI64IntegerAttr(axis)}},
+                      TensorType(context, DType::kI64, shape));
+}
+
+Val Compare(Comparison comparison, const Pair& operands) {
+  Builder& builder = operands.a.builder();
+  return builder.Make<CompareOp>(
+      {operands.a, operands.b},
+      {{"comparison", ComparisonAttr::get(builder.getContext(), comparison)}});
+}
+
+Val Conj(Val x) { return x && IsComplex(x.dtype()) ? x.builder().Make<ConjOp>({x}) : x; }
+
+Val Real(Val x) { return x && IsComplex(x.dtype()) ? x.builder().Make<RealOp>({x}) : x; }
+
+Val Convert(Val x, DType dtype) {
+  if (!x) return x;
+  Builder& builder = x.builder();
+  if (builder.converts_explicitly()) {
+    if (auto literal = x.value().getDefiningOp<LiteralOp>();
+        literal && (IsComplex(dtype) || !IsComplex(x.dtype()))) {
+      const Array exact = ToArray(literal.getValue());
+      return builder.Constant(exact.dtype() == DType::kI64
+                                  ? ScalarOf(dtype, exact.values<int64_t>()[0])
+                                  : ScalarOf(dtype, exact.at(0)));
+    }
+    if (x.dtype() == dtype) return x;
+  }
+  return builder.Make<ConvertOp>({x}, {}, TensorType(builder.getContext(), dtype, x.shape()));
+}
+
+Val CheckIndex(Val x, int64_t bound, llvm::StringRef what) {
+  Builder& builder = x.builder();
+  return builder.Make<CheckIndexOp>(
+      {x}, {{"bound", builder.getI64IntegerAttr(bound)}, {"what", builder.getStringAttr(what)}});
+}
+
+Val Reshape(Val x, Dims shape) {
+  if (!x || x.shape() == shape) return x;
+  return x.builder().Make<ReshapeOp>({x}, {}, TypeLike(x, shape));
+}
+
+Val Broadcast(Val x, Dims shape) {
+  if (!x || x.shape() == shape) return x;
+  return x.builder().Make<BroadcastOp>({x}, {}, TypeLike(x, shape));
+}
+
+Val Transpose(Val x, Dims order) {
+  if (!x || (std::ssize(order) == x.rank() && mlir::isIdentityPermutation(order))) return x;
+  return x.builder().Make<TransposeOp>({x}, {{"order", x.builder().getDenseI64ArrayAttr(order)}});
+}
+
+Val Transpose(Val x) {
+  if (!x || x.rank() < 2) return x;
+  Shape order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[x.rank() - 2], order.back());
+  return Transpose(x, order);
+}
+
+Val Slice(Val x, Dims starts, Dims steps, Dims sizes) {
+  if (!x || (x.shape() == sizes && starts == Dims(Shape(x.rank(), 0)) &&
+             steps == Dims(Shape(x.rank(), 1)))) {
+    return x;
+  }
+  Builder& builder = x.builder();
+  return builder.Make<SliceOp>({x},
+                               {{"starts", builder.getDenseI64ArrayAttr(starts)},
+                                {"steps", builder.getDenseI64ArrayAttr(steps)}},
+                               TypeLike(x, sizes));
+}
+
+Val Narrow(Val x, int64_t axis, int64_t start, int64_t size, int64_t step) {
+  if (!x) return x;
+  Shape starts(x.rank(), 0);
+  Shape steps(x.rank(), 1);
+  Shape sizes = x.shape().vec();
+  starts[axis] = start;
+  steps[axis] = step;
+  sizes[axis] = size;
+  return Slice(x, starts, steps, sizes);
+}
+
+Val Reduce(Reduction reduction, Val x, Dims axes) {
+  if (axes.empty()) return x;
+  Builder& builder = x.builder();
+  return builder.Make<ReduceOp>({x},
+                                {{"reduction", ReductionAttr::get(builder.getContext(), reduction)},
+                                 {"axes", builder.getDenseI64ArrayAttr(axes)}});
+}
+
+Val Concat(llvm::ArrayRef<Val> parts, int64_t axis) {
+  Builder& builder = parts.front().builder();
+  return builder.Make<ConcatOp>(parts, {{"axis", builder.getI64IntegerAttr(axis)}});
+}
+
+Val Pad(Val x, int64_t axis, int64_t before, int64_t after, C128 fill) {
+  if (!x || (before == 0 && after == 0)) return x;
+  const auto margin = [&](int64_t size) {
+    Shape shape = x.shape().vec();
+    shape[axis] = size;
+    return x.builder().Full(x.dtype(), shape, fill);
+  };
+  llvm::SmallVector<Val, 3> parts;
+  if (before > 0) parts.push_back(margin(before));
+  parts.push_back(x);
+  if (after > 0) parts.push_back(margin(after));
+  return Concat(parts, axis);
+}
+
+Val Matmul(Val a, Val b) { return a.builder().Make<MatmulOp>({a, b}); }
+
+std::optional<C128> SplatValue(mlir::Value value) {
+  while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getX();
+  auto constant = value.getDefiningOp<ConstantOp>();
+  if (!constant || constant.getValue().empty() || !constant.getValue().isSplat()) {
+    return std::nullopt;
+  }
+  return SplatElement(constant.getValue()).at(0);
+}
+
+}  // namespace argand::ir

@@ -1,0 +1,99 @@
+// The rules of the ops' descriptions that their result types do not depend on.
+#include "ir/ops.h"
+#include "ir/signature.h"
+
+namespace argand::ir {
+
+mlir::LogicalResult CompareOp::verify() {
+  const bool ordering = getComparison() != Comparison::kEq && getComparison() != Comparison::kNe;
+  if (!ordering || !IsComplex(getComputeDType())) return mlir::success();
+  return Reject(*this) << "complex numbers have no order, but got " << NameOf(getLhs()) << " and "
+                       << NameOf(getRhs());  // compare_c1
+}
+
+mlir::LogicalResult SelectOp::verify() {
+  if (DTypeOf(getCondition()) == DType::kBool) return mlir::success();
+  return Reject(*this) << "the condition must be bool, but is "
+                       << NameOf(getCondition());  // select_c1
+}
+
+mlir::LogicalResult ConvertOp::verify() {
+  const DType dtype = DTypeOf(getResult());
+  if (!IsComplex(DTypeOf(getX())) || IsComplex(dtype) || dtype == DType::kBool) {
+    return mlir::success();
+  }
+  return Reject(*this) << NameOf(getX()) << " to " << NameOf(getResult())
+                       << " would drop the imaginary part; take `real` first";  // convert_c1
+}
+
+mlir::LogicalResult CheckIndexOp::verify() {
+  if (IsInteger(DTypeOf(getX())) && getBoundAttr().getInt() >= 0) return mlir::success();
+  return Reject(*this) << "needs integers and a bound that is not negative, but got "
+                       << NameOf(getX()) << " and " << getBoundAttr().getInt();  // check_index_c1
+}
+
+mlir::LogicalResult InitialOp::verify() {
+  const mlir::Type type = getValue().getType();
+  if (!IsTensorType(type)) return Reject(*this) << type << " is not a type of Argand's";
+  for (mlir::Operation& sibling : *(*this)->getBlock()) {  // initial_c1
+    if (auto other = dyn_cast<InitialOp>(sibling);
+        other && other != *this && other.getStateAttr() == getStateAttr()) {
+      return Reject(*this) << "state '" << getState() << "' has two initial values";
+    }
+    auto entry = dyn_cast<mlir::func::FuncOp>(sibling);
+    const mlir::Value state = entry ? FindState(entry, getState()) : nullptr;
+    if (state && state.getType() != type) {
+      return Reject(*this) << "state '" << getState() << "' is " << state.getType()
+                           << ", but its initial value is " << type;
+    }
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult GradOp::verify() {
+  if (!IsInexact(DTypeOf(getY()))) {  // grad_c1
+    return Reject(*this) << "only floats and complex numbers have gradients, but y is "
+                         << NameOf(getY());
+  }
+  for (mlir::Value x : getXs()) {
+    if (IsInexact(DTypeOf(x))) continue;
+    return Reject(*this) << "only floats and complex numbers have gradients, but an x is "
+                         << NameOf(x);
+  }
+  if (!llvm::equal(getXs().getTypes(), getResultTypes())) {
+    return Reject(*this) << "there must be one result for each x, of the same type";
+  }
+  if (ShapeOf(getSeed()) != ShapeOf(getY()) ||
+      (IsComplex(DTypeOf(getSeed())) && !IsComplex(DTypeOf(getY())))) {  // grad_c2
+    return Reject(*this) << NameOf(getSeed()) << " cannot be the gradient of " << NameOf(getY());
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult FusionOp::verifyRegions() {
+  auto yield = getBody()->empty() ? nullptr : dyn_cast<YieldOp>(getBody()->back());
+  if (!yield || !llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()) ||
+      !llvm::equal(yield.getOperandTypes(), getResultTypes())) {  // fusion_c1
+    return Reject(*this) << "the body must take the operands' types and yield the results'";
+  }
+  if (!CheckedByteSize(DType::kU8, getDomain())) return Reject(*this) << "the domain is too large";
+  Shape kept = getDomain().vec();
+  int64_t previous = -1;
+  for (int64_t axis : getReduced()) {
+    if (axis <= previous || axis >= std::ssize(kept)) {  // fusion_c2
+      return Reject(*this) << "the reduced axes must be axes of the domain, in increasing order";
+    }
+    kept[axis] = 1;
+    previous = axis;
+  }
+  for (mlir::Value result : getResults()) {
+    if (SizeOf(result) == ElementCount(getDomain()) || SizeOf(result) == ElementCount(kept)) {
+      continue;
+    }
+    return Reject(*this) << "the result " << NameOf(result)
+                         << " does not fit the domain";  // fusion_c3
+  }
+  return mlir::success();
+}
+
+}  // namespace argand::ir
