@@ -1,2 +1,5 @@
 add_subdirectory(support)
 add_subdirectory(runtime)
+if(ARGAND_BUILD_COMPILER)
+  add_subdirectory(codegen/math)
+endif()
