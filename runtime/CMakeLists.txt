@@ -11,3 +11,11 @@ argand_library(argand_artifact
   SOURCES artifact/artifact.cc artifact/signature.cc artifact/verify.cc ${schema_header}
   PUBLIC argand_support)
 add_dependencies(argand_artifact argand_schema)
+
+argand_library(argand_runtime
+  SOURCES buffer.cc device.cc state.cc step.cc
+          cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
+          cpu/thread_pool.cc
+  PUBLIC argand_artifact
+  PRIVATE absl::cleanup absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
+target_sources(argand_runtime PRIVATE cuda/no_backend.cc)

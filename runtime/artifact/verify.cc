@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxCudaParameters = 4096 / sizeof(uint64_t);
 constexpr uint32_t kMaxCudaThreads = 1024;
 constexpr uint32_t kMaxCudaBlocks = INT32_MAX;
+constexpr int64_t kMaxCpuTasks = INT32_MAX;
 constexpr int64_t kMaxScratchBytes = int64_t{1} << 40;
 
 static_assert(static_cast<size_t>(schema::DType::MAX) + 1 == kAllDTypes.size());
@@ -108,7 +109,7 @@ absl::Status VerifyGemv(const schema::GemvT& g, const std::vector<schema::Operan
 }
 
 absl::Status VerifyCpuKernel(const schema::CpuKernelT& kernel) {
-  ARGAND_RETURN_IF_ERROR(CheckRange("the task count", kernel.tasks, 0));
+  ARGAND_RETURN_IF_ERROR(CheckRange("the task count", kernel.tasks, 0, kMaxCpuTasks));
   return CheckRange("the scratch size", kernel.scratch_bytes, 0, kMaxScratchBytes);
 }
 

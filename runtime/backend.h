@@ -1,0 +1,85 @@
+// All that a kind of device implements. Not part of the public interface.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+#include "runtime/artifact/signature.h"
+#include "support/status.h"
+
+namespace argand {
+namespace schema {
+struct EntryT;
+struct ProgramT;
+}  // namespace schema
+
+// An address on a device, and a share in whatever keeps it valid.
+using Memory = std::shared_ptr<void>;
+
+// An entry point's nodes, loaded onto a device. Destroying it waits for its launches.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Takes the address of every operand of every node, in order. Runs nothing. On return the
+  // earlier addresses are out of use, even after a failure.
+  virtual absl::Status Bind(std::span<void* const> operands) = 0;
+
+  virtual absl::Status Launch() = 0;
+};
+
+// Copies and launches take effect in the order of the calls.
+class Backend {
+ public:
+  struct Description {
+    DeviceKind kind;
+    std::string name;
+    std::string architecture;
+    // Whether work may still be running when the call that asked for it has returned.
+    bool asynchronous;
+  };
+
+  explicit Backend(Description description) : description_(std::move(description)) {}
+  virtual ~Backend() = default;
+
+  const Description& description() const { return description_; }
+
+  // Every public call on a state or a step holds this lock. Destructors do not.
+  [[nodiscard]] std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }
+
+  // Uninitialised and aligned to 256 bytes. `bytes` may be zero.
+  virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+
+  // Whether kernels can use the caller's memory at `data`.
+  virtual absl::Status CheckBorrowed(const void* data, DType dtype) = 0;
+
+  // Both have finished with the host's bytes when they return.
+  virtual absl::Status Write(void* destination, std::span<const std::byte> source) = 0;
+  virtual absl::Status Read(std::span<std::byte> destination, const void* source) = 0;
+
+  // Needs no lock.
+  virtual absl::Status Synchronize() = 0;
+
+  // This backend, `program` and `entry` outlive the result.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,
+                                                           const schema::EntryT& entry,
+                                                           bool use_graph) = 0;
+
+ private:
+  Description description_;
+  std::mutex mutex_;
+};
+
+inline absl::Status CheckAlignment(const void* data, int64_t alignment) {
+  const int64_t excess = reinterpret_cast<uintptr_t>(data) % alignment;
+  if (excess == 0) return absl::OkStatus();
+  return InvalidArgument("the memory must be aligned to ", alignment, " bytes, but starts ", excess,
+                         " past a multiple of that");
+}
+
+}  // namespace argand

@@ -1,0 +1,143 @@
+#include "runtime/cpu/backend.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime/artifact/schema_generated.h"
+#include "runtime/cpu/host.h"
+#include "runtime/cpu/schedule.h"
+#include "runtime/cpu/shared_object.h"
+#include "runtime/cpu/thread_pool.h"
+#include "support/status.h"
+
+namespace argand::cpu {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int64_t kAlignment = 256;
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kHugePageBytes = 2 << 20;
+
+absl::StatusOr<Memory> AllocateAligned(int64_t bytes) {
+  const bool huge = bytes >= kHugePageBytes;
+  void* data = nullptr;
+  if (posix_memalign(&data, huge ? kHugePageBytes : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
+    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", bytes, " bytes"));
+  }
+  // Only advice: strided passes over a large tensor otherwise miss the TLB on every row.
+  if (huge) madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+  return Memory(data, std::free);
+}
+
+// Whole pages, so that one thread's prefetching does not pull in another's scratch.
+int64_t ScratchBytesPerThread(const schema::EntryT& entry) {
+  int64_t bytes = 0;
+  for (const auto& node : entry.nodes) {
+    bytes = std::max(bytes, node->work.AsCpuKernel()->scratch_bytes);
+  }
+  return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  absl::Status Load(ThreadPool& pool, const schema::ProgramT& program, const schema::EntryT& entry,
+                    bool use_graph) {
+    if (!entry.nodes.empty()) {
+      ARGAND_ASSIGN_OR_RETURN(code_, SharedObject::Load(program.code));
+    }
+    const int64_t scratch_bytes = ScratchBytesPerThread(entry);
+    ARGAND_ASSIGN_OR_RETURN(scratch_, AllocateAligned(scratch_bytes * pool.threads()));
+    ARGAND_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels, FindKernels(entry, use_graph));
+    schedule_.emplace(pool, kernels, static_cast<std::byte*>(scratch_.get()), scratch_bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Bind(std::span<void* const> operands) override {
+    std::ranges::copy(operands, operands_.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch() override {
+    schedule_->Run();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<std::vector<Kernel>> FindKernels(const schema::EntryT& entry, bool use_graph) {
+    for (const auto& node : entry.nodes) operands_.resize(operands_.size() + node->operands.size());
+    void* const* operands = operands_.data();
+    std::vector<Kernel> kernels;
+    for (const auto& node : entry.nodes) {
+      const schema::CpuKernelT& work = *node->work.AsCpuKernel();
+      ARGAND_ASSIGN_OR_RETURN(void* const address, code_->Find(work.symbol));
+      Kernel kernel{reinterpret_cast<KernelFunction>(address), operands, work.tasks, node->after};
+      if (!use_graph && !kernels.empty())
+        kernel.after = {static_cast<uint32_t>(kernels.size() - 1)};
+      kernels.push_back(std::move(kernel));
+      operands += node->operands.size();
+    }
+    return kernels;
+  }
+
+  std::optional<SharedObject> code_;
+  Memory scratch_;
+  std::vector<void*> operands_;
+  std::optional<Schedule> schedule_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(std::unique_ptr<ThreadPool> pool)
+      : Backend({.kind = DeviceKind::kCpu,
+                 .name = absl::StrCat("CPU with ", pool->threads(),
+                                      pool->threads() == 1 ? " thread" : " threads"),
+                 .architecture = HostArchitecture(),
+                 .asynchronous = false}),
+        pool_(std::move(pool)) {}
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocateAligned(bytes); }
+
+  absl::Status CheckBorrowed(const void* data, DType dtype) override {
+    return CheckAlignment(data, ByteSize(RealOf(dtype)));
+  }
+
+  absl::Status Write(void* destination, std::span<const std::byte> source) override {
+    std::ranges::copy(source, static_cast<std::byte*>(destination));
+    return absl::OkStatus();
+  }
+
+  absl::Status Read(std::span<std::byte> destination, const void* source) override {
+    std::copy_n(static_cast<const std::byte*>(source), destination.size(), destination.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+
+  absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,
+                                                   const schema::EntryT& entry,
+                                                   bool use_graph) override {
+    ARGAND_RETURN_IF_ERROR(CheckHostCanRun(program.architecture, program.cpu_features));
+    auto executable = std::make_unique<CpuExecutable>();
+    ARGAND_RETURN_IF_ERROR(executable->Load(*pool_, program, entry, use_graph));
+    return executable;
+  }
+
+ private:
+  std::unique_ptr<ThreadPool> pool_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int threads) {
+  if (threads < 0 || threads > kMaxThreads) {
+    return InvalidArgument("the thread count must be from 1 to ", kMaxThreads,
+                           ", or 0 for all cores, but is ", threads);
+  }
+  ARGAND_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool,
+                          ThreadPool::Start(threads == 0 ? UsableCores() : threads));
+  return std::make_shared<CpuBackend>(std::move(pool));
+}
+
+}  // namespace argand::cpu

@@ -1,0 +1,11 @@
+// The CPU as a device.
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace argand::cpu {
+
+// `threads` counts the caller's; 0 means all the cores that the process may use.
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int threads);
+
+}  // namespace argand::cpu

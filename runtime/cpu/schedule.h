@@ -1,0 +1,74 @@
+// Runs a graph of kernels on a thread pool, with no barriers, locks or allocation.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/cpu/signal.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace argand::cpu {
+
+using KernelFunction = void (*)(void* const* operands, int64_t begin, int64_t end, void* scratch);
+
+struct Kernel {
+  KernelFunction function;
+  void* const* operands;
+  // Below 2^31.
+  int64_t tasks;
+  // The earlier kernels that must have finished.
+  std::vector<uint32_t> after;
+};
+
+// The thread that finishes a node's last dependency deals the node's tasks into lanes, one for each
+// thread and the same on every run, and announces it in a log that all threads follow. A thread
+// empties its own lanes from the front, and with none left steals from the back of the others'.
+// A node of one task is usually not announced: the thread that made it ready just runs it.
+//
+// The log only gives hints. A lane holds tasks only while they may run, so a thread that comes back
+// from a long absence can act on any stale entry, and a run never waits for one that holds no work.
+class Schedule final : private Job {
+ public:
+  // Thread t's scratch starts at `scratch + t * scratch_stride`.
+  Schedule(ThreadPool& pool, std::span<const Kernel> kernels, std::byte* scratch,
+           int64_t scratch_stride);
+  ~Schedule();
+
+  void Run();
+
+ private:
+  struct Lane;
+  struct Node;
+  struct Participant;
+
+  void Work(int thread) override;
+  void Announce(Node& node);
+  bool IsAnnounced(uint64_t position) const;
+  Node& AnnouncedAt(uint64_t position);
+  void RunOwnLane(Node& node, Participant& self);
+  bool Steal(Node& node, Participant& self);
+  void Retire(Node& node, uint32_t tasks, Participant& self);
+  Node* ReleaseSuccessors(const Node& node);
+
+  ThreadPool& pool_;
+  std::byte* scratch_;
+  int64_t scratch_stride_;
+  std::vector<Node> nodes_;
+  std::vector<Node*> roots_;
+  // False if no two tasks could ever run at once.
+  bool parallel_ = false;
+
+  // A ring with room for a whole run. Positions grow for ever; an entry holds its position plus
+  // one in the high half and a node's index in the low half.
+  std::vector<std::atomic<uint64_t>> log_;
+  alignas(kCacheLine) std::atomic<uint64_t> log_end_ = 0;
+  // Where the present run's entries begin.
+  alignas(kCacheLine) std::atomic<uint64_t> log_begin_ = 0;
+  std::atomic<int64_t> unfinished_nodes_ = 0;
+  Signal progress_;
+};
+
+}  // namespace argand::cpu

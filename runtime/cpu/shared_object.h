@@ -1,0 +1,25 @@
+// An ELF shared object, loaded from memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace argand::cpu {
+
+class SharedObject {
+ public:
+  static absl::StatusOr<SharedObject> Load(std::span<const uint8_t> image);
+
+  absl::StatusOr<void*> Find(const std::string& symbol) const;
+
+ private:
+  explicit SharedObject(void* handle);
+
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace argand::cpu

@@ -1,0 +1,10 @@
+// An NVIDIA GPU as a device.
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace argand::cuda {
+
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal);
+
+}  // namespace argand::cuda

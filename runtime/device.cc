@@ -1,0 +1,22 @@
+#include "runtime/device.h"
+
+#include "runtime/cpu/backend.h"
+#include "runtime/cuda/backend.h"
+#include "support/status.h"
+
+namespace argand {
+
+absl::StatusOr<Device> Device::Open(const DeviceOptions& options) {
+  ARGAND_ASSIGN_OR_RETURN(std::shared_ptr<Backend> backend,
+                          options.kind == DeviceKind::kCpu ? cpu::OpenBackend(options.threads)
+                                                           : cuda::OpenBackend(options.ordinal));
+  return Device(std::move(backend));
+}
+
+DeviceKind Device::kind() const { return backend_->description().kind; }
+
+const std::string& Device::name() const { return backend_->description().name; }
+
+const std::string& Device::architecture() const { return backend_->description().architecture; }
+
+}  // namespace argand

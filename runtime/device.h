@@ -1,0 +1,59 @@
+// Where steps run.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+#include "runtime/artifact/signature.h"
+
+namespace argand {
+
+class Backend;
+
+struct DeviceOptions {
+  DeviceKind kind = DeviceKind::kCpu;
+  // Which GPU.
+  int ordinal = 0;
+  // For the CPU, counting the caller's own. 0 means one for each core that the process may use.
+  int threads = 0;
+};
+
+// A pool of threads or a queue on a GPU. Its work happens in the order of the calls that ask for
+// it.
+//
+// Copies share the device. Devices, states and steps may be used from any thread and destroyed in
+// any order; calls on one device take turns.
+class Device {
+ public:
+  // Fails with kUnavailable if the machine has no such device.
+  static absl::StatusOr<Device> Open(const DeviceOptions& options = {});
+
+  DeviceKind kind() const;
+
+  // For people: "CPU with 8 threads", or the GPU's model.
+  const std::string& name() const;
+
+  // What to compile for, such as "x86-64-v3" or "sm_90".
+  const std::string& architecture() const;
+
+ private:
+  friend class State;
+  explicit Device(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  std::shared_ptr<Backend> backend_;
+};
+
+// Dense row-major memory on a device that the caller lends to a state or a step. On the CPU it is
+// aligned to its real element type, on a GPU to 16 bytes.
+struct BorrowedBuffer {
+  void* data = nullptr;
+  DType dtype = DType::kF32;
+  Shape shape;
+  // Optional, and released after the memory's last use. Without it, the caller keeps the memory
+  // until it is replaced or its borrowers are destroyed.
+  std::shared_ptr<void> owner;
+};
+
+}  // namespace argand

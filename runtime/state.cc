@@ -1,0 +1,146 @@
+#include "runtime/state.h"
+
+#include "runtime/artifact/verify.h"
+#include "runtime/state_impl.h"
+#include "support/status.h"
+
+namespace argand {
+namespace {
+
+std::map<std::string, const BufferSignature*> StateOf(const Artifact& artifact) {
+  std::map<std::string, const BufferSignature*> state;
+  for (const EntrySignature& entry : artifact.signature().entries) {
+    for (const BufferSignature& buffer : entry.buffers) {
+      if (buffer.role == BufferRole::kState) state.emplace(buffer.name, &buffer);
+    }
+  }
+  return state;
+}
+
+absl::Status Describe(const FaultFlag& flag, const schema::EntryT& entry) {
+  if (flag.site_plus_one < 1 || flag.site_plus_one > std::ssize(entry.fault_sites)) {
+    return absl::InternalError(
+        absl::StrCat("a kernel set the fault flag to ", flag.site_plus_one, ", which is no site"));
+  }
+  const schema::FaultSiteT& site = *entry.fault_sites[flag.site_plus_one - 1];
+  return absl::OutOfRangeError(absl::StrCat(site.location, site.location.empty() ? "" : ": ",
+                                            site.what, " ", flag.value, " is outside [0, ",
+                                            site.bound, ")"));
+}
+
+absl::Status ReportAndClear(Backend& backend, const FaultWatch& watch) {
+  FaultFlag flag;
+  ARGAND_RETURN_IF_ERROR(
+      backend.Read(std::as_writable_bytes(std::span(&flag, 1)), watch.flag.get()));
+  if (flag.site_plus_one == 0) return absl::OkStatus();
+  const FaultFlag clear;
+  ARGAND_RETURN_IF_ERROR(backend.Write(watch.flag.get(), std::as_bytes(std::span(&clear, 1))));
+  return Describe(flag, *watch.artifact.program().entries[watch.entry]);
+}
+
+}  // namespace
+
+absl::Status State::Impl::Add(const Artifact& artifact) {
+  const std::map<std::string, const BufferSignature*> wanted = StateOf(artifact);
+  for (const auto& [name, buffer] : buffers) {
+    if (const auto found = wanted.find(name); found != wanted.end()) {
+      ARGAND_RETURN_IF_ERROR(
+          WithContext(buffer.CheckType(found->second->dtype, found->second->shape),
+                      "the artifact does not fit the state"));
+    }
+  }
+  for (const auto& value : artifact.program().initial_values) {
+    buffers.try_emplace(value->name, *backend, *wanted.at(value->name),
+                        Buffer::InitialValue{artifact, std::as_bytes(std::span(value->bytes))});
+  }
+  for (const auto& [name, signature] : wanted) {
+    buffers.try_emplace(name, *backend, *signature);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer*> State::Impl::Find(const std::string& name) {
+  if (const auto found = buffers.find(name); found != buffers.end()) return &found->second;
+  std::vector<std::string> known;
+  known.reserve(buffers.size());
+  for (const auto& [other, buffer] : buffers) known.push_back(other);
+  return NoSuchBuffer(BufferRole::kState, name, std::move(known));
+}
+
+absl::Status State::Impl::Synchronize() {
+  ARGAND_RETURN_IF_ERROR(backend->Synchronize());
+  // One bad batch may trip several steps. The first speaks for all, and all can go on.
+  absl::Status first;
+  for (const std::shared_ptr<FaultWatch>& watch : unread_faults) {
+    first.Update(ReportAndClear(*backend, *watch));
+    watch->unread = false;
+  }
+  unread_faults.clear();
+  return first;
+}
+
+State::State(const Device& device) : impl_(std::make_shared<Impl>()) {
+  impl_->backend = device.backend_;
+}
+
+absl::Status State::Add(const Artifact& artifact) {
+  const auto lock = impl_->backend->Lock();
+  return impl_->Add(artifact);
+}
+
+std::vector<BufferSignature> State::buffers() const {
+  const auto lock = impl_->backend->Lock();
+  std::vector<BufferSignature> signatures;
+  signatures.reserve(impl_->buffers.size());
+  for (const auto& [name, buffer] : impl_->buffers) signatures.push_back(buffer.signature());
+  return signatures;
+}
+
+absl::Status State::Write(const std::string& name, const Array& value) {
+  const auto lock = impl_->backend->Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, impl_->Find(name));
+  return buffer->Write(value);
+}
+
+absl::Status State::WriteAll(const NamedArrays& values) {
+  const auto lock = impl_->backend->Lock();
+  for (const auto& [name, value] : values) {
+    ARGAND_ASSIGN_OR_RETURN(const Buffer* const buffer, impl_->Find(name));
+    ARGAND_RETURN_IF_ERROR(buffer->CheckType(value.dtype(), value.shape()));
+  }
+  for (const auto& [name, value] : values) {
+    ARGAND_RETURN_IF_ERROR(impl_->buffers.at(name).Write(value));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status State::Bind(const std::string& name, const BorrowedBuffer& memory) {
+  const auto lock = impl_->backend->Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, impl_->Find(name));
+  ++impl_->binding_version;
+  return buffer->Borrow(memory);
+}
+
+absl::StatusOr<Array> State::Read(const std::string& name) const {
+  const auto lock = impl_->backend->Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, impl_->Find(name));
+  ARGAND_RETURN_IF_ERROR(impl_->Synchronize());
+  return buffer->Read();
+}
+
+absl::StatusOr<NamedArrays> State::ReadAll() const {
+  const auto lock = impl_->backend->Lock();
+  ARGAND_RETURN_IF_ERROR(impl_->Synchronize());
+  NamedArrays values;
+  for (auto& [name, buffer] : impl_->buffers) {
+    ARGAND_ASSIGN_OR_RETURN(values[name], buffer.Read());
+  }
+  return values;
+}
+
+absl::Status State::Synchronize() const {
+  const auto lock = impl_->backend->Lock();
+  return impl_->Synchronize();
+}
+
+}  // namespace argand

@@ -1,0 +1,54 @@
+// What lasts from one replay to the next: parameters, moments, step counts, hyperparameters.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "runtime/artifact/artifact.h"
+#include "runtime/device.h"
+#include "support/array.h"
+
+namespace argand {
+
+// Named buffers on a device. Copies share the buffers, and so do all steps made over the state,
+// whichever artifact they come from.
+class State {
+ public:
+  // An empty state. Creating a step over it adds that step's artifact.
+  explicit State(const Device& device);
+
+  // Adds the buffers of `artifact` that are new, with their initial values. Those already here
+  // keep their values, and must have the type that `artifact` expects.
+  absl::Status Add(const Artifact& artifact);
+
+  // In the order of their names.
+  std::vector<BufferSignature> buffers() const;
+
+  // Copies a value in, after the replays that are queued and before later ones, with no new
+  // capture. If any name, dtype or shape is wrong, nothing is written.
+  absl::Status Write(const std::string& name, const Array& value);
+  absl::Status WriteAll(const NamedArrays& values);
+
+  // Makes the caller's memory, with the value that it holds, the buffer `name`. Steps capture
+  // again if the address is new.
+  absl::Status Bind(const std::string& name, const BorrowedBuffer& memory);
+
+  // These synchronise first.
+  absl::StatusOr<Array> Read(const std::string& name) const;
+  absl::StatusOr<NamedArrays> ReadAll() const;
+
+  // Waits for all queued work. If a step over this state met a bad index, reports that once, as
+  // kOutOfRange.
+  absl::Status Synchronize() const;
+
+ private:
+  friend class Step;
+  struct Impl;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace argand

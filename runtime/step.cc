@@ -1,0 +1,264 @@
+#include "runtime/step.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "runtime/artifact/verify.h"
+#include "runtime/state_impl.h"
+#include "support/status.h"
+
+namespace argand {
+namespace {
+
+// The addresses of a borrowed buffer.
+struct Extent {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  bool written = false;
+  const Buffer* buffer = nullptr;
+};
+
+// The compiler ordered the nodes on the promise that buffers of different names are disjoint.
+absl::Status CheckDisjoint(std::vector<Extent>& extents) {
+  std::ranges::sort(extents, {}, &Extent::begin);
+  // Of the extents so far, the one that reaches furthest. Any that it hides is only read.
+  Extent furthest;
+  for (const Extent& extent : extents) {
+    if (extent.begin < furthest.end && (extent.written || furthest.written)) {
+      return InvalidArgument(furthest.buffer->label(), " and ", extent.buffer->label(),
+                             " overlap in memory, and the step writes ",
+                             (extent.written ? extent : furthest).buffer->label());
+    }
+    if (extent.end > furthest.end) furthest = extent;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Memory> Upload(Backend& backend, std::span<const std::byte> bytes) {
+  ARGAND_ASSIGN_OR_RETURN(Memory memory, backend.Allocate(std::ssize(bytes)));
+  ARGAND_RETURN_IF_ERROR(backend.Write(memory.get(), bytes));
+  return memory;
+}
+
+}  // namespace
+
+class Step::Impl {
+ public:
+  Impl(Artifact artifact, size_t entry, std::shared_ptr<State::Impl> state)
+      : state_(std::move(state)), artifact_(std::move(artifact)), entry_(entry) {}
+
+  const EntrySignature& signature() const { return artifact_.signature().entries[entry_]; }
+  State::Impl& state() { return *state_; }
+  Backend& backend() { return *state_->backend; }
+
+  absl::Status Load(bool use_graph) {
+    ARGAND_ASSIGN_OR_RETURN(executable_, backend().Load(artifact_.program(), entry(), use_graph));
+    absl::StatusOr<Memory> arena = backend().Allocate(entry().arena_bytes);
+    ARGAND_RETURN_IF_ERROR(WithContext(arena.status(), "the arena"));
+    arena_ = *std::move(arena);
+    ARGAND_ASSIGN_OR_RETURN(
+        constants_, Upload(backend(), std::as_bytes(std::span(artifact_.program().constants))));
+    const FaultFlag clear;
+    ARGAND_ASSIGN_OR_RETURN(Memory flag, Upload(backend(), std::as_bytes(std::span(&clear, 1))));
+    fault_ = std::make_shared<FaultWatch>(FaultWatch{artifact_, entry_, std::move(flag)});
+    return absl::OkStatus();
+  }
+
+  // The artifact must have been added to the state.
+  void GatherBuffers() {
+    for (const BufferSignature& buffer : signature().buffers) {
+      buffers_.push_back(buffer.role == BufferRole::kState
+                             ? &state_->buffers.at(buffer.name)
+                             : &inputs_and_outputs_.emplace_back(backend(), buffer));
+    }
+    bound_.resize(buffers_.size());
+    state_->unread_faults.reserve(state_->unread_faults.capacity() + 1);
+  }
+
+  absl::Status SetInput(const std::string& name, const Array& value) {
+    ARGAND_ASSIGN_OR_RETURN(Buffer* const input, Find(BufferRole::kInput, name));
+    if (input->borrowed()) {
+      ARGAND_RETURN_IF_ERROR(input->CheckType(value.dtype(), value.shape()));
+      prepared_version_.reset();
+      has_values_ = false;
+      ARGAND_RETURN_IF_ERROR(input->Release());
+    }
+    return input->Write(value);
+  }
+
+  absl::Status Borrow(BufferRole role, const std::string& name, const BorrowedBuffer& memory) {
+    ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, Find(role, name));
+    ARGAND_RETURN_IF_ERROR(buffer->Borrow(memory));
+    prepared_version_.reset();
+    return absl::OkStatus();
+  }
+
+  absl::Status Prepare() {
+    if (prepared_version_ == state_->binding_version) return absl::OkStatus();
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      ARGAND_RETURN_IF_ERROR(buffers_[i]->Materialise());
+      if (buffers_[i]->memory() != bound_[i]) is_bound_ = false;
+    }
+    if (!is_bound_) ARGAND_RETURN_IF_ERROR(BindExecutable());
+    for (size_t i = 0; i < buffers_.size(); ++i) bound_[i] = buffers_[i]->memory();
+    is_bound_ = true;
+    prepared_version_ = state_->binding_version;
+    return absl::OkStatus();
+  }
+
+  absl::Status Replay() {
+    if (!has_values_) {
+      for (const Buffer* buffer : buffers_) ARGAND_RETURN_IF_ERROR(buffer->CheckHasValue());
+      has_values_ = true;
+    }
+    ARGAND_RETURN_IF_ERROR(Prepare());
+    ARGAND_RETURN_IF_ERROR(executable_->Launch());
+    replayed_ = true;
+    if (!entry().fault_sites.empty() && !std::exchange(fault_->unread, true)) {
+      state_->unread_faults.push_back(fault_);
+    }
+    return backend().description().asynchronous ? absl::OkStatus() : state_->Synchronize();
+  }
+
+  absl::StatusOr<Array> ReadOutput(const std::string& name) {
+    ARGAND_ASSIGN_OR_RETURN(Buffer* const output, Find(BufferRole::kOutput, name));
+    if (!replayed_) {
+      return absl::FailedPreconditionError(output->label() + " has no value before a replay");
+    }
+    ARGAND_RETURN_IF_ERROR(state_->Synchronize());
+    return output->Read();
+  }
+
+ private:
+  const schema::EntryT& entry() const { return *artifact_.program().entries[entry_]; }
+
+  absl::StatusOr<Buffer*> Find(BufferRole role, const std::string& name) {
+    for (Buffer& buffer : inputs_and_outputs_) {
+      if (buffer.signature().role == role && buffer.signature().name == name) return &buffer;
+    }
+    std::vector<std::string> known;
+    for (const BufferSignature& buffer : signature().buffers) {
+      if (buffer.role == role) known.push_back(buffer.name);
+    }
+    return NoSuchBuffer(role, name, std::move(known));
+  }
+
+  const Memory& MemoryOf(const schema::Operand& operand) const {
+    switch (operand.space()) {
+      case schema::Space::Named:
+        return buffers_[operand.buffer()]->memory();
+      case schema::Space::Arena:
+        return arena_;
+      case schema::Space::Constants:
+        return constants_;
+      case schema::Space::Fault:
+        break;
+    }
+    return fault_->flag;
+  }
+
+  absl::Status BindExecutable() {
+    extents_.clear();
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const BufferSignature& use = signature().buffers[i];
+      if (buffers_[i]->borrowed() && use.bytes() > 0) {
+        const auto begin = reinterpret_cast<uintptr_t>(buffers_[i]->memory().get());
+        extents_.push_back({begin, begin + use.bytes(), use.written, buffers_[i]});
+      }
+    }
+    ARGAND_RETURN_IF_ERROR(CheckDisjoint(extents_));
+
+    addresses_.clear();
+    for (const auto& node : entry().nodes) {
+      for (const schema::Operand& operand : node->operands) {
+        addresses_.push_back(static_cast<std::byte*>(MemoryOf(operand).get()) + operand.offset());
+      }
+    }
+    return executable_->Bind(addresses_);
+  }
+
+  std::shared_ptr<State::Impl> state_;
+  Artifact artifact_;
+  size_t entry_;
+
+  std::deque<Buffer> inputs_and_outputs_;
+  // In the signature's order, state included.
+  std::vector<Buffer*> buffers_;
+  Memory arena_;
+  Memory constants_;
+  std::shared_ptr<FaultWatch> fault_;
+  // The memory that the executable names. It is kept even if the buffer has moved on.
+  std::vector<Memory> bound_;
+  // After all memory, so that it is destroyed first.
+  std::unique_ptr<Executable> executable_;
+
+  // The state's binding version at which nothing was left to prepare.
+  std::optional<uint64_t> prepared_version_;
+  bool is_bound_ = false;
+  bool has_values_ = false;
+  bool replayed_ = false;
+
+  // Members only so that binding anew before every replay allocates nothing.
+  std::vector<Extent> extents_;
+  std::vector<void*> addresses_;
+};
+
+absl::StatusOr<Step> Step::Create(const Artifact& artifact, State state,
+                                  const StepOptions& options) {
+  ARGAND_ASSIGN_OR_RETURN(const size_t entry, artifact.FindEntry(options.entry));
+  Backend& backend = *state.impl_->backend;
+  if (artifact.signature().target != backend.description().kind) {
+    return InvalidArgument("the artifact was compiled for ", NameOf(artifact.signature().target),
+                           ", but the device is ", NameOf(backend.description().kind));
+  }
+  auto impl = std::make_unique<Impl>(artifact, entry, state.impl_);
+  const auto lock = backend.Lock();
+  ARGAND_RETURN_IF_ERROR(impl->Load(options.use_graph));
+  ARGAND_RETURN_IF_ERROR(state.impl_->Add(artifact));
+  impl->GatherBuffers();
+  return Step(std::move(impl));
+}
+
+Step::Step(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Step::Step(Step&&) noexcept = default;
+Step& Step::operator=(Step&&) noexcept = default;
+Step::~Step() = default;
+
+const EntrySignature& Step::signature() const { return impl_->signature(); }
+
+absl::Status Step::SetInput(const std::string& name, const Array& value) {
+  const auto lock = impl_->backend().Lock();
+  return impl_->SetInput(name, value);
+}
+
+absl::Status Step::BindInput(const std::string& name, const BorrowedBuffer& memory) {
+  const auto lock = impl_->backend().Lock();
+  return impl_->Borrow(BufferRole::kInput, name, memory);
+}
+
+absl::Status Step::BindOutput(const std::string& name, const BorrowedBuffer& memory) {
+  const auto lock = impl_->backend().Lock();
+  return impl_->Borrow(BufferRole::kOutput, name, memory);
+}
+
+absl::Status Step::Prepare() {
+  const auto lock = impl_->backend().Lock();
+  return impl_->Prepare();
+}
+
+absl::Status Step::Replay() {
+  const auto lock = impl_->backend().Lock();
+  return impl_->Replay();
+}
+
+absl::StatusOr<Array> Step::ReadOutput(const std::string& name) const {
+  const auto lock = impl_->backend().Lock();
+  return impl_->ReadOutput(name);
+}
+
+absl::Status Step::Synchronize() const {
+  const auto lock = impl_->backend().Lock();
+  return impl_->state().Synchronize();
+}
+
+}  // namespace argand

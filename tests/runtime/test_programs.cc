@@ -1,0 +1,70 @@
+#include "tests/runtime/test_programs.h"
+
+#include "support/file.h"
+
+namespace argand {
+
+ProgramBuilder BuilderFor(DeviceKind kind) {
+  ProgramBuilder builder(static_cast<schema::Target>(kind));
+  const bool cpu = kind == DeviceKind::kCpu;
+  const std::string code =
+      ReadFile(std::string(ARGAND_TEST_KERNELS) + (cpu ? ".so" : ".ptx")).value();
+  builder.program().code.assign(code.begin(), code.end());
+  builder.program().architecture = cpu ? Device::Open({.threads = 1})->architecture() : "sm_80";
+  return builder;
+}
+
+uint32_t AddKernel(ProgramBuilder& builder, const std::string& symbol, uint32_t elements,
+                   std::vector<schema::Operand> operands, std::vector<uint32_t> after) {
+  if (builder.program().target == schema::Target::Cpu) {
+    return builder.AddNode(
+        schema::CpuKernelT{.symbol = symbol, .tasks = elements, .scratch_bytes = sizeof(float)},
+        std::move(operands), std::move(after));
+  }
+  return builder.AddNode(schema::CudaKernelT{.symbol = symbol, .blocks = elements, .threads = 1},
+                         std::move(operands), std::move(after));
+}
+
+ProgramBuilder Accumulator(DeviceKind kind) {
+  ProgramBuilder builder = BuilderFor(kind);
+  builder.Initialise("w", Floats({1, 2}));
+  {
+    const schema::Operand w = builder.UpdatedState("w", DType::kF32, {2});
+    const schema::Operand x = builder.Input("x", DType::kF32, {2});
+    const schema::Operand label = builder.Input("label", DType::kI64, {});
+    const schema::Operand y = builder.Output("y", DType::kF32, {2});
+    const schema::Operand left = InArena(0, 8);
+    const schema::Operand right = InArena(256, 8);
+    builder.entry().arena_bytes = 512;
+    builder.entry().fault_sites.push_back(std::make_unique<schema::FaultSiteT>(schema::FaultSiteT{
+        .what = "cross_entropy: label", .location = "model.cc:12", .bound = 10}));
+
+    const uint32_t sum = AddKernel(builder, "add", 2, {x, w, Written(left)});
+    const uint32_t twice = AddKernel(builder, "add", 2, {x, x, Written(right)});
+    const uint32_t check = AddKernel(builder, "check_label", 1, {label, Written(FaultOperand())});
+    AddKernel(builder, "add", 2, {left, right, y}, {sum, twice});
+    AddKernel(builder, "update", 2, {x, w, FaultOperand()}, {sum, check});
+  }
+  builder.AddEntry("predict");
+  AddKernel(builder, "add", 2,
+            {builder.Input("x", DType::kF32, {2}), builder.State("w", DType::kF32, {2}),
+             builder.Output("y", DType::kF32, {2})});
+  return builder;
+}
+
+Artifact Finish(ProgramBuilder builder) {
+  return Artifact::FromProgram(std::move(builder.program())).value();
+}
+
+BorrowedBuffer Lend(DeviceKind kind, const Array& value) {
+  auto copy = std::make_shared<Array>(value);
+  return {copy->bytes().data(), value.dtype(), value.shape(), copy};
+}
+
+Array ContentsOf(DeviceKind kind, const BorrowedBuffer& memory) {
+  Array value(memory.dtype, memory.shape);
+  std::memcpy(value.bytes().data(), memory.data, value.bytes().size());
+  return value;
+}
+
+}  // namespace argand
