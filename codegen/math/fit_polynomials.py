@@ -56,7 +56,7 @@ FITS = [
         lambda f: (mp.log1p(f) - f) / f**2,
         lambda f: f**2 / abs(mp.log1p(f)),
         lambda _: (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1),
-        tolerance=0.6,
+        tolerance=0.3,  # Adding k ln 2 can cancel, and log1p has a rounded f.
     ),
     Fit(
         "Atanh",

@@ -19,7 +19,6 @@ namespace argand::elementary {
 namespace {
 
 namespace arith = mlir::arith;
-namespace LLVM = mlir::LLVM;
 namespace scf = mlir::scf;
 
 constexpr char kFunctionName[] = "argand_reduce_huge_angle";
@@ -40,13 +39,13 @@ Quadrant ReduceOrdinary(Val x) {
 double OrdinaryLimit(Val x) { return x.ByPrecision(0x1p18, 0x1p40); }
 
 // The 64 bits of kTwoOverPiWords that start `position` bits into it.
-Val TwoOverPiBits(LLVM::GlobalOp table, Val position) {
+Val TwoOverPiBits(mlir::LLVM::GlobalOp table, Val position) {
   mlir::ImplicitLocOpBuilder& builder = position.builder();
-  mlir::Value base = LLVM::AddressOfOp::create(builder, table);
+  mlir::Value base = mlir::LLVM::AddressOfOp::create(builder, table);
   auto word = [&](Val index) {
-    mlir::Value address = LLVM::GEPOp::create(builder, base.getType(), index.type(), base,
-                                              mlir::ValueRange{index.value()});
-    return index.Emit<LLVM::LoadOp>(index.type(), address);
+    mlir::Value address = mlir::LLVM::GEPOp::create(builder, base.getType(), index.type(), base,
+                                                    mlir::ValueRange{index.value()});
+    return index.Emit<mlir::LLVM::LoadOp>(index.type(), address);
   };
   Val index = position >> 6;
   Val shift = position & 63;
@@ -64,7 +63,7 @@ Val ToDouble(Val integer) {
 // Payne and Hanek, for a scalar f64 x = m 2^e >= 1 with an integer m. The bits of 2/pi above
 // 2^(1-e) add only multiples of 4 to x 2/pi, so the next 192 give it modulo 4, in fixed point with
 // 126 fractional bits. No double cancels more than 62 of them.
-Quadrant ReduceHuge(Val x, LLVM::GlobalOp table) {
+Quadrant ReduceHuge(Val x, mlir::LLVM::GlobalOp table) {
   Val m = (Bits(x) & x.fraction_mask()) | (x.fraction_mask() + 1);
   Val e = (Bits(x) >> x.fraction_bits()) - (x.exponent_bias() + x.fraction_bits());
   Val first = TwoOverPiBits(table, e + 62);
@@ -87,50 +86,53 @@ Quadrant ReduceHuge(Val x, LLVM::GlobalOp table) {
   return {n, Fma(x, 0, r.high + r.low)};
 }
 
-LLVM::GlobalOp DefineTable(mlir::ImplicitLocOpBuilder& builder) {
+mlir::LLVM::GlobalOp DefineTable(mlir::ImplicitLocOpBuilder& builder) {
   constexpr int64_t kWords = std::size(kTwoOverPiWords);
   mlir::Type word = builder.getI64Type();
   auto words = mlir::DenseElementsAttr::get(mlir::RankedTensorType::get({kWords}, word),
                                             llvm::ArrayRef(kTwoOverPiWords));
-  return LLVM::GlobalOp::create(builder, LLVM::LLVMArrayType::get(word, kWords),
-                                /*isConstant=*/true, LLVM::Linkage::Internal, kTableName, words);
+  return mlir::LLVM::GlobalOp::create(builder, mlir::LLVM::LLVMArrayType::get(word, kWords),
+                                      /*isConstant=*/true, mlir::LLVM::Linkage::Internal,
+                                      kTableName, words);
 }
 
 // ReduceHuge as a function from f64 to {i64, f64}.
-LLVM::LLVMFuncOp FindOrDefineFunction(mlir::Operation* user) {
+mlir::LLVM::LLVMFuncOp FindOrDefineFunction(mlir::Operation* user) {
   mlir::Operation* module = mlir::SymbolTable::getNearestSymbolTable(user);
   if (mlir::Operation* known = mlir::SymbolTable::lookupSymbolIn(module, kFunctionName)) {
-    return mlir::cast<LLVM::LLVMFuncOp>(known);
+    return mlir::cast<mlir::LLVM::LLVMFuncOp>(known);
   }
   auto builder =
       mlir::ImplicitLocOpBuilder::atBlockBegin(module->getLoc(), &module->getRegion(0).front());
-  LLVM::GlobalOp table = DefineTable(builder);
+  mlir::LLVM::GlobalOp table = DefineTable(builder);
   mlir::Type f64 = builder.getF64Type();
-  auto pair = LLVM::LLVMStructType::getLiteral(builder.getContext(), {builder.getI64Type(), f64});
-  auto function = LLVM::LLVMFuncOp::create(
-      builder, kFunctionName, LLVM::LLVMFunctionType::get(pair, f64), LLVM::Linkage::Internal);
+  auto pair =
+      mlir::LLVM::LLVMStructType::getLiteral(builder.getContext(), {builder.getI64Type(), f64});
+  auto function = mlir::LLVM::LLVMFuncOp::create(builder, kFunctionName,
+                                                 mlir::LLVM::LLVMFunctionType::get(pair, f64),
+                                                 mlir::LLVM::Linkage::Internal);
   function.setNoInline(true);
   function.setNoUnwind(true);
-  // Makes the branches to it unlikely, which keeps the spills around the call off the fast path.
-  function.setPassthroughAttr(builder.getStrArrayAttr({"cold"}));
 
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
   auto [n, r] = ReduceHuge({builder, function.getArgument(0)}, table);
-  mlir::Value result = LLVM::PoisonOp::create(builder, pair);
-  result = LLVM::InsertValueOp::create(builder, result, n.value(), llvm::ArrayRef<int64_t>{0});
-  result = LLVM::InsertValueOp::create(builder, result, r.value(), llvm::ArrayRef<int64_t>{1});
-  LLVM::ReturnOp::create(builder, result);
+  mlir::Value result = mlir::LLVM::PoisonOp::create(builder, pair);
+  result =
+      mlir::LLVM::InsertValueOp::create(builder, result, n.value(), llvm::ArrayRef<int64_t>{0});
+  result =
+      mlir::LLVM::InsertValueOp::create(builder, result, r.value(), llvm::ArrayRef<int64_t>{1});
+  mlir::LLVM::ReturnOp::create(builder, result);
   return function;
 }
 
 // For a scalar of either precision.
-Quadrant CallReduceHuge(LLVM::LLVMFuncOp function, Val x) {
+Quadrant CallReduceHuge(mlir::LLVM::LLVMFuncOp function, Val x) {
   mlir::ImplicitLocOpBuilder& builder = x.builder();
   bool single = x.width() == 32;
   Val wide = single ? x.Emit<arith::ExtFOp>(builder.getF64Type(), x.value()) : x;
-  mlir::Value pair = LLVM::CallOp::create(builder, function, wide.value()).getResult();
-  Val n = x.Emit<LLVM::ExtractValueOp>(pair, llvm::ArrayRef<int64_t>{0});
-  Val r = x.Emit<LLVM::ExtractValueOp>(pair, llvm::ArrayRef<int64_t>{1});
+  mlir::Value pair = mlir::LLVM::CallOp::create(builder, function, wide.value()).getResult();
+  Val n = x.Emit<mlir::LLVM::ExtractValueOp>(pair, llvm::ArrayRef<int64_t>{0});
+  Val r = x.Emit<mlir::LLVM::ExtractValueOp>(pair, llvm::ArrayRef<int64_t>{1});
   if (!single) return {n, r};
   return {n.Emit<arith::TruncIOp>(builder.getI32Type(), n.value()),
           r.Emit<arith::TruncFOp>(x.type(), r.value())};
@@ -150,7 +152,7 @@ Val LaneNumbers(Val integers) {
 
 // Replaces the `huge` lanes of `ordinary`, in a loop so that the code has one call. Masks pick the
 // lane, because a variable index would put the vector in a GPU's local memory.
-Quadrant ReduceHugeLanes(LLVM::LLVMFuncOp function, Val x, Val huge, Quadrant ordinary) {
+Quadrant ReduceHugeLanes(mlir::LLVM::LLVMFuncOp function, Val x, Val huge, Quadrant ordinary) {
   mlir::ImplicitLocOpBuilder& builder = x.builder();
   auto type = mlir::cast<mlir::VectorType>(x.type());
   auto index = [&](int64_t number) -> mlir::Value {
@@ -172,6 +174,12 @@ Quadrant ReduceHugeLanes(LLVM::LLVMFuncOp function, Val x, Val huge, Quadrant or
   return {{builder, loop.getResult(0)}, {builder, loop.getResult(1)}};
 }
 
+// Keeps the branch, and the spills around its call, off the fast path.
+Val Unlikely(Val condition) {
+  return condition.Emit<mlir::LLVM::ExpectOp>(condition.value(),
+                                              condition.IntegerConstant(0).value());
+}
+
 }  // namespace
 
 Quadrant ReduceToQuadrant(Val x) {
@@ -179,13 +187,13 @@ Quadrant ReduceToQuadrant(Val x) {
   Quadrant ordinary = ReduceOrdinary(x);
   Val huge = x > OrdinaryLimit(x);
   auto branch = scf::IfOp::create(builder, mlir::TypeRange{ordinary.n.type(), x.type()},
-                                  Any(huge).value(), /*withElseRegion=*/true);
+                                  Unlikely(Any(huge)).value(), /*withElseRegion=*/true);
   mlir::OpBuilder::InsertionGuard guard(builder);
   auto yield = [&](Quadrant result) {
     scf::YieldOp::create(builder, mlir::ValueRange{result.n.value(), result.r.value()});
   };
   builder.setInsertionPointToStart(branch.thenBlock());
-  LLVM::LLVMFuncOp function = FindOrDefineFunction(branch);
+  mlir::LLVM::LLVMFuncOp function = FindOrDefineFunction(branch);
   bool is_vector = mlir::isa<mlir::VectorType>(x.type());
   yield(is_vector ? ReduceHugeLanes(function, x, huge, ordinary) : CallReduceHuge(function, x));
   builder.setInsertionPointToStart(branch.elseBlock());

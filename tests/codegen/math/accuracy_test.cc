@@ -82,7 +82,7 @@ class Arguments {
 
   T AnyBits() { return std::bit_cast<T>(static_cast<BitsOf<T>>(random_())); }
   T Uniform(Exact low, Exact high) {
-    return low + (high - low) * std::ldexp(Exact(random_()), -64);
+    return low + (high - low) * std::ldexp(static_cast<Exact>(random_()), -64);
   }
 
   // All pairs of special values and thresholds, with their neighbours and in both signs.
@@ -155,7 +155,7 @@ class Arguments {
     }
   }
 
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
 };
 
 // Infinite if a NaN, a sign, an exact zero or an exact infinity is wrong.
