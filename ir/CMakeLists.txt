@@ -14,3 +14,5 @@ argand_library(argand_ir MLIR
           verifiers.cc
   PUBLIC argand_support)
 add_dependencies(argand_ir argand_interfaces_generated argand_ir_generated)
+
+add_subdirectory(interpreter)

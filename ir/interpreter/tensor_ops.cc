@@ -1,0 +1,152 @@
+#include "ir/interpreter/tensor_ops.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include "ir/interpreter/scalars.h"
+#include "ir/ops.h"
+
+namespace argand::ir::interpreter {
+namespace {
+
+// What sums and products of `Wide` accumulate in. Unsigned integers wrap.
+template <typename Wide>
+using Accumulator =
+    std::conditional_t<std::is_integral_v<Wide>, uint64_t,
+                       std::conditional_t<std::is_same_v<Wide, double>, Extended, ExtendedComplex>>;
+
+Array ZerosLike(mlir::Value value) { return {DTypeOf(value), ShapeOf(value).vec()}; }
+
+Array Gather(const Array& x, const std::vector<int64_t>& positions, Dims shape) {
+  Array result(x.dtype(), shape.vec());
+  VisitDType(x.dtype(), [&]<typename T>(T) {
+    const std::span<const T> values = x.values<T>();
+    llvm::transform(positions, result.values<T>().begin(), [&](int64_t at) { return values[at]; });
+  });
+  return result;
+}
+
+Array Transposed(const Array& x, Dims order) {
+  const auto shape = mlir::applyPermutation(Dims(x.shape()), order);
+  const auto strides = mlir::applyPermutation(mlir::computeStrides(x.shape()), order);
+  return Gather(x, Positions(shape, strides), shape);
+}
+
+Array Evaluate(ConstantOp op, Operands) { return ToArray(op.getValue()); }
+
+Array Evaluate(IotaOp op, Operands) {
+  Shape strides(ShapeOf(op).size(), 0);
+  strides[op.getAxis()] = 1;
+  return Narrow(Positions(ShapeOf(op), strides), DType::kI64, ShapeOf(op));
+}
+
+Array Evaluate(ReshapeOp op, Operands operands) {
+  Array result = ZerosLike(op);
+  CopyElements(*operands[0], 0, result, 0, result.size());
+  return result;
+}
+
+Array Evaluate(BroadcastOp op, Operands operands) {
+  return Gather(*operands[0], BroadcastPositions(operands[0]->shape(), ShapeOf(op)), ShapeOf(op));
+}
+
+Array Evaluate(TransposeOp op, Operands operands) {
+  return Transposed(*operands[0], op.getOrder());
+}
+
+Array Evaluate(SliceOp op, Operands operands) {
+  // The starts of an empty slice, and the step of a single element, can be any number.
+  if (SizeOf(op) == 0) return ZerosLike(op);
+  llvm::SmallVector<int64_t> strides = mlir::computeStrides(operands[0]->shape());
+  int64_t start = 0;
+  for (auto [axis, stride] : llvm::enumerate(strides)) {
+    start += op.getStarts()[axis] * stride;
+    stride *= ShapeOf(op)[axis] > 1 ? op.getSteps()[axis] : 0;
+  }
+  return Gather(*operands[0], Positions(ShapeOf(op), strides, start), ShapeOf(op));
+}
+
+Array Evaluate(ConcatOp op, Operands parts) {
+  Array result = ZerosLike(op);
+  const int64_t rows = ElementCount(ShapeOf(op).take_front(op.getAxis()));
+  int64_t position = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Array* part : parts) {
+      const int64_t length = part->size() / rows;
+      CopyElements(*part, row * length, result, position, length);
+      position += length;
+    }
+  }
+  return result;
+}
+
+// Folds the elements of `x` into those of `result` that broadcast to them.
+template <typename Wide, typename Total, typename Combine>
+Array Fold(const Array& x, mlir::Value result, Total identity, const Combine& combine) {
+  std::vector<Total> totals(SizeOf(result), identity);
+  const std::vector<Wide> values = Widen<Wide>(x);
+  const std::vector<int64_t> positions = BroadcastPositions(ShapeOf(result), x.shape());
+  for (auto [value, position] : llvm::zip_equal(values, positions)) {
+    totals[position] = combine(totals[position], Total(value));
+  }
+  return Narrow(std::vector<Wide>(totals.begin(), totals.end()), x.dtype(), ShapeOf(result));
+}
+
+Array Evaluate(ReduceOp op, Operands operands) {
+  const Array& x = *operands[0];
+  const Reduction reduction = op.getReduction();
+  if (reduction == Reduction::kSum || reduction == Reduction::kProd) {
+    return VisitKind(x.dtype(), [&]<typename Wide>(Wide) {
+      return reduction == Reduction::kSum
+                 ? Fold<Wide>(x, op, Accumulator<Wide>(0), std::plus<>())
+                 : Fold<Wide>(x, op, Accumulator<Wide>(1), std::multiplies<>());
+    });
+  }
+  const bool greatest = reduction == Reduction::kMax;
+  if (IsFloat(x.dtype())) {
+    return Fold<double>(x, op, greatest ? -HUGE_VAL : HUGE_VAL, greatest ? Maximum : Minimum);
+  }
+  return Fold<int64_t>(x, op, greatest ? INT64_MIN : INT64_MAX, [&](int64_t a, int64_t b) {
+    return greatest ? std::max(a, b) : std::min(a, b);
+  });
+}
+
+template <typename Wide>
+Wide Dot(const Wide* a, const Wide* b, int64_t count) {
+  Accumulator<Wide> total = 0;
+  for (int64_t k = 0; k < count; ++k) total += Accumulator<Wide>(a[k]) * Accumulator<Wide>(b[k]);
+  return Wide(total);
+}
+
+Array Evaluate(MatmulOp op, Operands operands) {
+  const Dims shape = ShapeOf(op);
+  const size_t rank = shape.size();
+  const int64_t m = shape[rank - 2];
+  const int64_t n = shape.back();
+  const int64_t k = operands[0]->shape().back();
+  llvm::SmallVector<int64_t> swapped = llvm::to_vector(llvm::seq<int64_t>(rank));
+  std::swap(swapped[rank - 2], swapped.back());
+
+  return VisitKind(DTypeOf(op), [&]<typename Wide>(Wide) {
+    const std::vector<Wide> rows = Widen<Wide>(*operands[0]);
+    const std::vector<Wide> columns = Widen<Wide>(Transposed(*operands[1], swapped));
+    std::vector<Wide> products(SizeOf(op));
+    for (int64_t index = 0; index < std::ssize(products); ++index) {
+      const int64_t row = index / n;
+      const int64_t column = row / m * n + index % n;
+      products[index] = Dot(rows.data() + row * k, columns.data() + column * k, k);
+    }
+    return Narrow(products, DTypeOf(op), shape);
+  });
+}
+
+}  // namespace
+
+std::optional<Array> EvaluateTensorOp(mlir::Operation* op, Operands operands) {
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
+      .Case<ConstantOp, IotaOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, ConcatOp, ReduceOp,
+            MatmulOp>([&](auto known) { return Evaluate(known, operands); })
+      .Default([](mlir::Operation*) { return std::nullopt; });
+}
+
+}  // namespace argand::ir::interpreter
