@@ -1,5 +1,15 @@
 add_subdirectory(support)
 add_subdirectory(runtime)
 if(ARGAND_BUILD_COMPILER)
+  add_subdirectory(ir)
   add_subdirectory(codegen/math)
+endif()
+
+if(ARGAND_BUILD_COMPILER)
+  find_program(LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/argand-lit
+       CONTENT "#!/bin/sh\nexec '${LIT}' -sv '-Dbuild=${PROJECT_BINARY_DIR}' \
+'-Dllvm_tools=${LLVM_TOOLS_BINARY_DIR}' -Dcuda=${ARGAND_HAS_CUDA} \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE WORLD_READ WORLD_EXECUTE)
+  add_test(NAME lit COMMAND ${PROJECT_BINARY_DIR}/bin/argand-lit ${CMAKE_CURRENT_SOURCE_DIR})
 endif()

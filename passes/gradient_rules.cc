@@ -1,0 +1,205 @@
+// In every rule `g` is the incoming gradient, `y` the op's result and `x` the operand whose
+// gradient is wanted. Rules are differentiated in turn, so they steer around a singular point by
+// changing their input: a NaN that `select` hides afterwards would come back at the next order.
+#include "passes/gradient_rules.h"
+
+#include <numbers>
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace argand::passes {
+namespace {
+
+using ir::Dims;
+using ir::Val;
+
+Val OneIfZero(Val x) { return Select(Equal(x, 0), 1, x); }
+
+// Only the part of g across the direction y counts. At 0, y is 0.
+Val ComplexSignGrad(Val g, Val x, Val y) {
+  return y * Complex(0, Imag(g * Conj(y)) / OneIfZero(Abs(x)));
+}
+
+// For an exponent of 0 this is 0, even where 1 / base is not finite.
+Val PowBaseGrad(Val g, Val base, Val exponent) {
+  if (ir::SplatValue(exponent.value()).value_or(0) == 0.0) {
+    base = Select(NotEqual(exponent, 0) | (Abs(1 / base) < HUGE_VAL), base, 1);
+  }
+  return g * Conj(exponent * Pow(base, exponent - 1));
+}
+
+Val PowExponentGrad(Val g, Val base, Val exponent, Val y) {
+  return g * Conj(y * Log(Select(Equal(base, 0) & (Real(exponent) >= 0), 1, base)));
+}
+
+// Ties share the gradient.
+Val MaxGrad(Val g, Val loses, Val ties) { return Select(loses, 0, Select(ties, g * 0.5, g)); }
+
+// g * other / (x² + other²), without the squares, which overflow. 0 at the origin.
+Val Atan2Grad(Val g, Val x, Val other) {
+  const Val radius = OneIfZero(Hypot(x, other));
+  return g * (other / radius) / radius;
+}
+
+// Ties share the gradient. If any element is NaN, then so is the result, and the NaNs tie.
+Val ReduceMaxGrad(Val g, Val x, Val y, Dims axes) {
+  const Val chosen = Equal(x, y) | NotEqual(x, x);
+  const DType wide = std::max(x.dtype(), DType::kF32);
+  return Select(chosen, Convert(g, wide) / Sum(Convert(chosen, wide), axes), 0);
+}
+
+Shape WithSizes(Val x, int64_t axis, Dims sizes) {
+  Shape shape = x.shape().vec();
+  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
+  return shape;
+}
+
+Val Reverse(Val x, int64_t axis) {
+  const int64_t size = x.shape()[axis];
+  return Narrow(x, axis, size - 1, size, -1);
+}
+
+// g times the product of the other elements, by pairing the halves of the axis until one element
+// is left. Dividing y by x would fail at zeros, and wherever y underflows.
+Val ProdGrad(Val g, Val x, int64_t axis) {
+  const int64_t size = x.shape()[axis];
+  if (size == 1) return g;
+  const int64_t half = (size + 1) / 2;
+  const Val even = Pad(x, axis, 0, size % 2, 1);
+  const Val pairs = Reshape(even, WithSizes(x, axis, {2, half}));
+  if (half > 1) {
+    const Val products = Reduce(ir::Reduction::kProd, pairs, axis);
+    g = ProdGrad(g, Reshape(products, WithSizes(x, axis, half)), axis);
+  }
+  g = Reshape(g, WithSizes(x, axis, {1, half})) * Conj(Reverse(pairs, axis));
+  return Narrow(Reshape(g, even.shape()), axis, 0, size);
+}
+
+Val ReduceGrad(ir::ReduceOp op, Val g, Val x, Val y) {
+  const Dims axes = op.getAxes();
+  if (op.getReduction() == ir::Reduction::kSum) return Broadcast(g, x.shape());
+  if (op.getReduction() != ir::Reduction::kProd) return ReduceMaxGrad(g, x, y, axes);
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    g = ProdGrad(g, Reduce(ir::Reduction::kProd, x, axes.drop_front(index + 1)), axis);
+  }
+  return g;
+}
+
+// Puts `step - 1` zeros between neighbours.
+Val Dilate(Val x, int64_t axis, int64_t step) {
+  if (step == 1) return x;
+  const int64_t size = x.shape()[axis];
+  const Val spaced = Pad(Reshape(x, WithSizes(x, axis, {size, 1})), axis + 1, 0, step - 1);
+  return Narrow(Reshape(spaced, WithSizes(x, axis, size * step)), axis, 0, (size - 1) * step + 1);
+}
+
+Val SliceGrad(ir::SliceOp op, Val g, Val x) {
+  for (auto [axis, start, step, size] :
+       llvm::enumerate(op.getStarts(), op.getSteps(), ir::ShapeOf(op))) {
+    if (size > 1) g = Dilate(step < 0 ? Reverse(g, axis) : g, axis, std::abs(step));
+    const int64_t last = start + (size - 1) * step;
+    g = Pad(g, axis, std::min(start, last), x.shape()[axis] - 1 - std::max(start, last));
+  }
+  return g;
+}
+
+llvm::SmallVector<Val> ConcatGrads(ir::ConcatOp op, Val g, llvm::ArrayRef<unsigned> wanted) {
+  const int64_t axis = op.getAxis();
+  llvm::SmallVector<int64_t> starts = {0};
+  for (mlir::Value part : op.getParts()) starts.push_back(starts.back() + ir::ShapeOf(part)[axis]);
+  return llvm::map_to_vector(wanted, [&](unsigned part) {
+    return Narrow(g, axis, starts[part], starts[part + 1] - starts[part]);
+  });
+}
+
+Val NoRule(mlir::Operation* op) {
+  ir::Reject(op) << "has no gradient rule";
+  return {};
+}
+
+Val OperandGradient(mlir::Operation* op, Val g, unsigned index) {
+  ir::Builder& builder = g.builder();
+  const bool lhs = index == 0;
+  const Val x = builder(op->getOperand(index));
+  const Val other = builder(op->getOperand(lhs ? op->getNumOperands() - 1 : 0));
+  const Val y = builder(op->getResult(0));
+  return llvm::TypeSwitch<mlir::Operation*, Val>(op)
+      .Case<ir::AddOp, ir::RealOp, ir::ConvertOp, ir::BroadcastOp>([&](auto) { return g; })
+      .Case([&](ir::NegOp) { return -g; })
+      .Case([&](ir::AbsOp) { return g * Sign(x); })
+      .Case([&](ir::SignOp) { return ComplexSignGrad(g, x, y); })
+      .Case([&](ir::SqrtOp) { return g / Conj(2 * y); })
+      .Case([&](ir::ExpOp) { return g * Conj(y); })
+      .Case([&](ir::Expm1Op) { return g * Conj(Exp(x)); })
+      .Case([&](ir::LogOp) { return g / Conj(x); })
+      .Case([&](ir::Log1pOp) { return g / Conj(1 + x); })
+      .Case([&](ir::SinOp) { return g * Conj(Cos(x)); })
+      .Case([&](ir::CosOp) { return -g * Conj(Sin(x)); })
+      .Case([&](ir::TanhOp) { return g * Conj(1 - y * y); })
+      .Case([&](ir::ErfOp) { return g * (2 * std::numbers::inv_sqrtpi * Exp(-(x * x))); })
+      .Case([&](ir::ConjOp) { return Conj(g); })
+      .Case([&](ir::ImagOp) { return Complex(0, g); })
+      .Case([&](ir::ComplexOp) { return lhs ? Real(g) : Imag(g); })
+      .Case([&](ir::SubOp) { return lhs ? g : -g; })
+      .Case([&](ir::MulOp) { return g * Conj(other); })
+      .Case([&](ir::DivOp) { return lhs ? g / Conj(other) : -(g / Conj(x)) * Conj(y); })
+      .Case([&](ir::PowOp) {
+        return lhs ? PowBaseGrad(g, x, other) : PowExponentGrad(g, other, x, y);
+      })
+      .Case([&](ir::MaxOp) { return MaxGrad(g, x < other, Equal(x, other)); })
+      .Case([&](ir::MinOp) { return MaxGrad(g, x > other, Equal(x, other)); })
+      .Case([&](ir::Atan2Op) { return Atan2Grad(lhs ? g : -g, x, other); })
+      .Case([&](ir::HypotOp) { return g * (x / OneIfZero(y)); })
+      .Case([&](ir::CopySignOp) { return g * Sign(x) * Sign(y); })
+      .Case([&](ir::RemOp) { return lhs ? g : -g * Round((other - y) / x); })
+      .Case([&](ir::SelectOp select) {
+        const Val condition = builder(select.getCondition());
+        return index == 1 ? Select(condition, g, 0) : Select(condition, 0, g);
+      })
+      .Case([&](ir::ReshapeOp) { return Reshape(g, x.shape()); })
+      .Case([&](ir::TransposeOp transpose) {
+        return Transpose(g, mlir::invertPermutationVector(transpose.getOrder()));
+      })
+      .Case([&](ir::SliceOp slice) { return SliceGrad(slice, g, x); })
+      .Case([&](ir::ReduceOp reduce) { return ReduceGrad(reduce, g, x, y); })
+      .Case([&](ir::MatmulOp) {
+        const Val adjoint = Conj(Transpose(other));
+        return lhs ? Matmul(g, adjoint) : Matmul(adjoint, g);
+      })
+      .Default(NoRule);
+}
+
+bool HasGradient(mlir::Value value) {
+  return ir::IsTensorType(value.getType()) && IsInexact(ir::DTypeOf(value)) &&
+         ir::SizeOf(value) > 0;
+}
+
+}  // namespace
+
+bool IsDifferentiatedBy(mlir::Value value) {
+  return llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
+    auto grad = dyn_cast<ir::GradOp>(user);
+    return grad && llvm::is_contained(grad.getXs(), value);
+  });
+}
+
+bool PassesGradient(mlir::OpOperand& operand) {
+  mlir::Operation* op = operand.getOwner();
+  if (!HasGradient(operand.get()) || llvm::none_of(op->getResults(), HasGradient)) return false;
+  if (isa<ir::SignOp, ir::ImagOp>(op)) return IsComplex(ir::DTypeOf(operand.get()));
+  if (isa<ir::CopySignOp>(op)) return operand.getOperandNumber() == 0;
+  return !isa<ir::StopGradientOp, ir::FloorOp, ir::RoundOp>(op);
+}
+
+mlir::FailureOr<llvm::SmallVector<Val>> OperandGradients(mlir::Operation* op, Val g,
+                                                         llvm::ArrayRef<unsigned> wanted) {
+  if (auto concat = dyn_cast<ir::ConcatOp>(op)) return ConcatGrads(concat, g, wanted);
+  llvm::SmallVector<Val> gradients;
+  for (unsigned index : wanted) {
+    if (!gradients.emplace_back(OperandGradient(op, g, index))) return mlir::failure();
+  }
+  return gradients;
+}
+
+}  // namespace argand::passes

@@ -1,0 +1,210 @@
+// Retypes a program under a precision policy, in program order. Ops change in place and are never
+// merged or dropped, because `grad` tells values apart by their identity.
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "ir/builder.h"
+#include "passes/gradient_rules.h"
+#include "passes/passes.h"
+#include "support/precision.h"
+
+namespace argand::passes {
+
+#define GEN_PASS_DEF_INFERDTYPES
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool Is16Bit(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
+bool IsLiteral(mlir::Value value) { return value.getDefiningOp<ir::LiteralOp>() != nullptr; }
+
+mlir::RankedTensorType WithDType(mlir::Type tensor, DType dtype) {
+  return ir::TensorType(tensor.getContext(), dtype, ir::ShapeOf(tensor));
+}
+
+// `dtype` is of the same kind as the elements.
+mlir::DenseIntOrFPElementsAttr WithDType(mlir::DenseIntOrFPElementsAttr elements, DType dtype) {
+  if (ir::DTypeOf(elements.getType()) == dtype) return elements;
+  const bool splat = elements.isSplat();
+  const Array array = splat ? ir::SplatElement(elements) : ir::ToArray(elements);
+  auto converted = ir::ToAttribute(elements.getContext(), *array.ConvertTo(dtype));
+  if (!splat) return converted;
+  return cast<mlir::DenseIntOrFPElementsAttr>(
+      converted.resizeSplat(WithDType(elements.getType(), dtype)));
+}
+
+// Gives `operand` the dtype. A literal gets there in one rounding, as a constant for this use
+// alone, unless a gradient has to find all of its uses.
+void Coerce(mlir::OpOperand& operand, DType dtype) {
+  const mlir::Value value = operand.get();
+  ir::Builder builder(operand.getOwner());
+  if (!IsLiteral(value) || !IsDifferentiatedBy(value)) {
+    operand.set(Convert(builder(value), dtype).value());
+  } else if (ir::DTypeOf(value) != dtype) {
+    operand.set(ir::ConvertOp::create(builder, WithDType(value.getType(), dtype), value));
+  }
+}
+
+// Makes the users of `op` see its result in `dtype`.
+void ConvertResult(mlir::Operation* op, DType dtype) {
+  mlir::Value result = op->getResult(0);
+  if (ir::DTypeOf(result) == dtype) return;
+  ir::Builder builder(op);
+  builder.setInsertionPointAfter(op);
+  const mlir::Value converted = Convert(builder(result), dtype).value();
+  result.replaceAllUsesExcept(converted, converted.getDefiningOp());
+}
+
+// Literals that met no other operand keep their own dtype.
+void ReplaceLiteral(ir::LiteralOp literal) {
+  if (!literal.use_empty()) {
+    ir::Builder builder(literal);
+    literal.replaceAllUsesWith(Convert(builder(literal), ir::DTypeOf(literal)).value());
+  }
+  literal.erase();
+}
+
+class Retyper {
+ public:
+  explicit Retyper(Precision precision) : precision_(precision) {}
+
+  void Retype(ir::InitialOp initial) const {
+    const DType dtype = Stored(ir::DTypeOf(initial.getValue().getType()));
+    initial.setValueAttr(WithDType(initial.getValue(), dtype));
+  }
+
+  mlir::LogicalResult Retype(mlir::func::FuncOp entry) const {
+    const auto stored = [&](mlir::Type type) -> mlir::Type {
+      return ir::IsTensorType(type) ? WithDType(type, Stored(ir::DTypeOf(type))) : type;
+    };
+    entry.setType(
+        entry.getFunctionType().clone(llvm::map_to_vector(entry.getArgumentTypes(), stored),
+                                      llvm::map_to_vector(entry.getResultTypes(), stored)));
+    if (entry.isExternal()) return mlir::success();
+    return RetypeBlock(entry.front(), entry.getArgumentTypes());
+  }
+
+ private:
+  // The dtype of a state, an input or an output that was written as `dtype`.
+  DType Stored(DType dtype) const {
+    if (precision_ == Precision::kAsWritten || !IsInexact(dtype)) return dtype;
+    const DType real = precision_ == Precision::k64 ? DType::kF64 : DType::kF32;
+    return IsComplex(dtype) ? ComplexOf(real) : real;
+  }
+
+  // The same for a value inside the step, where bf16-mixed has bf16 values of its own.
+  DType Temporary(DType dtype) const {
+    return precision_ == Precision::kBF16Mixed && dtype == DType::kBF16 ? dtype : Stored(dtype);
+  }
+
+  mlir::LogicalResult RetypeBlock(mlir::Block& block, mlir::TypeRange argument_types) const {
+    for (auto [argument, type] : llvm::zip_equal(block.getArguments(), argument_types)) {
+      argument.setType(type);
+    }
+    for (mlir::Operation& op : llvm::make_early_inc_range(block)) {
+      const bool retyped =
+          llvm::TypeSwitch<mlir::Operation*, bool>(&op)
+              .Case<ir::ConstantOp, ir::LiteralOp, ir::ConvertOp, ir::GradOp, mlir::func::ReturnOp>(
+                  [&](auto special) {
+                    RetypeOp(special);
+                    return true;
+                  })
+              .Case<ir::FusionOp, ir::Primitive>(
+                  [&](auto other) { return succeeded(RetypeOp(other)); })
+              .Default(true);
+      if (!retyped) return mlir::failure();
+    }
+    llvm::for_each(llvm::make_early_inc_range(block.getOps<ir::LiteralOp>()), ReplaceLiteral);
+    return mlir::success();
+  }
+
+  // For ops whose result's dtype is written, not inferred. Returns the new one.
+  DType RetypeWritten(mlir::Value result) const {
+    result.setType(WithDType(result.getType(), Temporary(ir::DTypeOf(result))));
+    return ir::DTypeOf(result);
+  }
+
+  void RetypeOp(ir::ConstantOp constant) const {
+    constant.setValueAttr(WithDType(constant.getValue(), RetypeWritten(constant)));
+  }
+
+  void RetypeOp(ir::LiteralOp literal) const { RetypeWritten(literal); }
+
+  void RetypeOp(ir::ConvertOp convert) const {
+    const DType dtype = RetypeWritten(convert);
+    if (IsLiteral(convert.getX())) Coerce(convert.getXMutable(), dtype);
+  }
+
+  static void RetypeOp(ir::GradOp grad) {
+    Coerce(grad.getSeedMutable(), ir::DTypeOf(grad.getY()));
+    for (auto [gradient, x] : llvm::zip_equal(grad.getGradients(), grad.getXs())) {
+      gradient.setType(x.getType());
+    }
+  }
+
+  static void RetypeOp(mlir::func::ReturnOp op) {
+    for (auto [operand, type] :
+         llvm::zip_equal(op->getOpOperands(), op.getParentOp().getResultTypes())) {
+      if (ir::IsTensorType(type)) Coerce(operand, ir::DTypeOf(type));
+    }
+  }
+
+  mlir::LogicalResult RetypeOp(ir::FusionOp fusion) const {
+    if (failed(RetypeBlock(*fusion.getBody(), fusion.getOperandTypes()))) return mlir::failure();
+    for (auto [result, type] :
+         llvm::zip_equal(fusion.getResults(), fusion.getBody()->back().getOperandTypes())) {
+      result.setType(type);
+    }
+    return mlir::success();
+  }
+
+  mlir::LogicalResult RetypeOp(ir::Primitive op) const {
+    if (op->getNumOperands() == 0) return mlir::success();
+    DType promoted = Temporary(op.getComputeDType());
+    if (isa<ir::ReduceOp>(op)) promoted = Stored(promoted);
+    const DType computed = ComputedIn(op, promoted);
+    for (mlir::OpOperand& operand : op.getPromotedOperands()) Coerce(operand, computed);
+
+    const mlir::FailureOr<mlir::RankedTensorType> type = op.inferType();
+    if (failed(type)) return mlir::failure();
+    op->getResult(0).setType(*type);
+    if (ir::DTypeOf(*type) == computed) ConvertResult(op, promoted);
+    return mlir::success();
+  }
+
+  // The dtype that `op` works in, although its users see `promoted`.
+  DType ComputedIn(mlir::Operation* op, DType promoted) const {
+    if (precision_ == Precision::kBF16Mixed && isa<ir::MatmulOp>(op) && IsFloat(promoted)) {
+      return DType::kBF16;
+    }
+    // As in PyTorch. Rounded to bf16 first, the 0.999 of a moving average would be 1.
+    const bool arithmetic = op->hasTrait<ir::Pointwise>() && !isa<ir::CompareOp, ir::SelectOp>(op);
+    if (Is16Bit(promoted) && arithmetic && llvm::any_of(op->getOperands(), IsLiteral)) {
+      return DType::kF32;
+    }
+    return promoted;
+  }
+
+  Precision precision_;
+};
+
+struct InferDTypes : impl::InferDTypesBase<InferDTypes> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    const absl::StatusOr<Precision> policy = ParsePrecision(precision.getValue());
+    if (!policy.ok()) {
+      mlir::emitError(module.getLoc()) << std::string(policy.status().message());
+      return signalPassFailure();
+    }
+    const Retyper retyper(*policy);
+    for (auto initial : module.getOps<ir::InitialOp>()) retyper.Retype(initial);
+    for (auto entry : module.getOps<mlir::func::FuncOp>()) {
+      if (failed(retyper.Retype(entry))) return signalPassFailure();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace argand::passes

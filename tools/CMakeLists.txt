@@ -1,0 +1,5 @@
+if(ARGAND_BUILD_COMPILER)
+  add_executable(argand-opt argand_opt.cc)
+  target_link_libraries(argand-opt PRIVATE argand_passes)
+  argand_uses_mlir(argand-opt)
+endif()

@@ -1,0 +1,16 @@
+// argand-opt: runs passes on a file of IR, with mlir-opt's conventions.
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+
+#include "ir/ops.h"
+#include "passes/passes.h"
+
+int main(int argc, char** argv) {
+  mlir::DialectRegistry registry;
+  argand::ir::RegisterDialects(registry);
+  argand::passes::registerPasses();
+  mlir::registerCanonicalizerPass();
+  mlir::registerCSEPass();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Runs Argand's passes on a file of IR\n", registry));
+}
