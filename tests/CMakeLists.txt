@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(gpusim)
 add_subdirectory(runtime)
 if(ARGAND_BUILD_COMPILER)
   add_subdirectory(ir)

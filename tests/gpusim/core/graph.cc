@@ -1,0 +1,54 @@
+#include "tests/gpusim/core/graph.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace argand::gpusim {
+
+int Graph::Add(Work work, const std::set<int>& predecessors) {
+  const int index = size();
+  std::vector<bool> ancestors(index + 1);
+  ancestors[index] = true;
+  for (const int predecessor : predecessors) {
+    nodes_[predecessor].successors.push_back(index);
+    for (int node = 0; node <= predecessor; ++node) {
+      if (Reaches(node, predecessor)) ancestors[node] = true;
+    }
+  }
+  work.name = absl::StrCat("node ", index, " (", work.name, ")");
+  nodes_.push_back(
+      {std::move(work), static_cast<int>(predecessors.size()), {}, std::move(ancestors)});
+  return index;
+}
+
+Footprint Graph::Replay(Machine& machine) const {
+  std::vector<int> waiting_for;
+  std::vector<int> ready;
+  for (int index = 0; index < size(); ++index) {
+    waiting_for.push_back(nodes_[index].predecessor_count);
+    if (waiting_for.back() == 0) ready.push_back(index);
+  }
+  std::vector<std::pair<int, Footprint>> finished;
+  Footprint total;
+  while (!ready.empty()) {
+    std::swap(ready[machine.random() % ready.size()], ready.back());
+    const int index = ready.back();
+    ready.pop_back();
+    const Node& node = nodes_[index];
+    Footprint footprint = Run(node.work);
+    for (const auto& [other, theirs] : finished) {
+      if (Reaches(other, index)) continue;
+      CheckNoConflict(machine.memory, node.work.name, footprint, nodes_[other].work.name, theirs);
+    }
+    total.Add(footprint);
+    finished.emplace_back(index, std::move(footprint));
+    for (const int successor : node.successors) {
+      if (--waiting_for[successor] == 0) ready.push_back(successor);
+    }
+  }
+  total.Normalize();
+  return total;
+}
+
+}  // namespace argand::gpusim

@@ -1,0 +1,176 @@
+#include "tests/gpusim/driver/driver.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+namespace argand::gpusim {
+
+Driver::Driver() {
+  for (int device = 0; device < kDeviceCount; ++device) contexts[device].device = device;
+  const char* seed = std::getenv("GPUSIM_SEED");
+  machine.random.seed(seed == nullptr ? 0 : std::strtoull(seed, nullptr, 0));
+}
+
+Driver& Driver::Instance() {
+  // Never destroyed: a client's static destructors may still call in.
+  static auto* driver = new Driver;
+  return *driver;
+}
+
+std::vector<Context*>& Driver::ContextStack() {
+  // Not thread_local, which would be destroyed before a client's statics.
+  static auto& stacks = *new std::map<std::thread::id, std::vector<Context*>>;
+  std::erase_if(stacks, [](const auto& entry) { return entry.second.empty(); });
+  return stacks[std::this_thread::get_id()];
+}
+
+int Driver::Guard(const char* name, const std::function<void(Driver&)>& body) {
+  const std::scoped_lock lock(mutex_);
+  try {
+    body(*this);
+    return 0;
+  } catch (const Failure& failure) {
+    if (failure.message.empty()) return failure.code;
+    const std::string message = absl::StrCat(name, ": ", failure.message);
+    std::fprintf(stderr, "gpusim: %s%s\n", failure.is_violation ? "violation: " : "",
+                 message.c_str());
+    if (failure.is_violation) {
+      last_violation_ = message;
+      ++machine.counters.violations;
+      if (Capture* capture = ThreadCapture()) capture->invalidated = true;
+    }
+    return failure.code;
+  }
+}
+
+CUresult Call(const char* name, const std::function<void(Driver&)>& body) {
+  return static_cast<CUresult>(Driver::Instance().Guard(name, [&](Driver& driver) {
+    if (!driver.initialized) Violate(CUDA_ERROR_NOT_INITIALIZED, "cuInit must come first");
+    body(driver);
+  }));
+}
+
+Context& Driver::CurrentContext() {
+  if (fault_ != CUDA_SUCCESS) Refuse(fault_);
+  const std::vector<Context*>& stack = ContextStack();
+  if (stack.empty()) Violate(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
+  if (stack.back()->retains == 0) {
+    Violate(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context has been released");
+  }
+  return *stack.back();
+}
+
+Stream& Driver::GetStream(CUstream stream) {
+  const Context& context = CurrentContext();
+  return streams[stream == nullptr || stream == CU_STREAM_LEGACY ? context.legacy_stream : stream];
+}
+
+CUstream Driver::CreateStream(int device) {
+  return streams.Add(std::make_shared<Stream>(Stream{{}, device, scheduler.OpenQueue()}));
+}
+
+void Driver::CheckDevice(const char* kind, int device, int expected) const {
+  if (device == expected) return;
+  Violate(CUDA_ERROR_INVALID_HANDLE, "the ", kind, " belongs to device ", device,
+          " but is used with device ", expected);
+}
+
+Capture* Driver::ThreadCapture() {
+  for (const auto& [handle, stream] : streams.all()) {
+    if (stream->capture && stream->capture->thread == std::this_thread::get_id()) {
+      return stream->capture.get();
+    }
+  }
+  return nullptr;
+}
+
+void Driver::ForbidInCapture() {
+  if (ThreadCapture() == nullptr) return;
+  Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this call is not allowed during capture");
+}
+
+void Driver::Enqueue(Stream& stream, Work work) {
+  CheckDevice("stream", stream.device, CurrentContext().device);
+  if (stream.capture) {
+    if (stream.capture->invalidated) Refuse(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    stream.nodes = {stream.capture->graph.Add(std::move(work), stream.nodes)};
+    return;
+  }
+  if (ThreadCapture() != nullptr) {
+    Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, work.name,
+            " is on a stream outside the capture, so the graph would lack it");
+  }
+  scheduler.Enqueue(stream.queue, stream.clock, std::move(work));
+  contexts[stream.device].all_work.Join(stream.clock);
+}
+
+void Driver::Synchronize(const Clock& clock) {
+  if (ThreadCapture() != nullptr) {
+    Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "synchronisation during capture");
+  }
+  ++machine.counters.synchronizations;
+  RunUntil(clock);
+}
+
+void Driver::RunUntil(const Clock& clock) {
+  try {
+    scheduler.RunUntil(clock);
+  } catch (const Failure& failure) {
+    fault_ = failure.code;
+    throw;
+  }
+}
+
+void Driver::CheckAtExit() {
+  const std::string violation = LastViolation();
+  if (violation.empty()) return;
+  std::fprintf(stderr, "gpusim: failing the process because of: %s\n", violation.c_str());
+  std::fflush(nullptr);
+  std::_Exit(EXIT_FAILURE);
+}
+
+Counters Driver::Count() {
+  const std::scoped_lock lock(mutex_);
+  return machine.counters;
+}
+
+int64_t Driver::LibraryCalls(const std::string& routine) {
+  const std::scoped_lock lock(mutex_);
+  return library_calls[routine];
+}
+
+Traffic Driver::KernelTraffic(const std::string& kernel) {
+  const std::scoped_lock lock(mutex_);
+  return machine.traffic[kernel];
+}
+
+int64_t Driver::LiveAllocations() {
+  const std::scoped_lock lock(mutex_);
+  return machine.memory.LiveAllocations();
+}
+
+std::string Driver::LastViolation() {
+  const std::scoped_lock lock(mutex_);
+  return last_violation_;
+}
+
+void Driver::SetSeed(uint64_t seed) {
+  const std::scoped_lock lock(mutex_);
+  machine.random.seed(seed);
+}
+
+void Driver::Reset() {
+  const std::scoped_lock lock(mutex_);
+  machine.counters = {};
+  machine.traffic.clear();
+  library_calls.clear();
+  last_violation_.clear();
+  fault_ = CUDA_SUCCESS;
+}
+
+[[gnu::destructor]] static void AtExit() { Driver::Instance().CheckAtExit(); }
+
+extern "C" Probe* GpusimProbe() { return &Driver::Instance(); }
+
+}  // namespace argand::gpusim

@@ -1,0 +1,152 @@
+#include "tests/gpusim/driver/library.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tests/gpusim/driver/driver.h"
+
+namespace argand::gpusim::library {
+namespace {
+
+// What the library that is being called returns for the driver's failures. The lock guards it.
+int current_driver_error = 0;
+
+template <typename Body>
+auto InDriver(Body body) {
+  try {
+    return body(Driver::Instance());
+  } catch (Failure& failure) {
+    failure.code = current_driver_error;
+    throw;
+  }
+}
+
+Context& CheckOwner(Driver& driver, const Owner& owner) {
+  Context& context = driver.CurrentContext();
+  driver.CheckDevice("handle", owner.device, context.device);
+  if (owner.resets != context.resets) {
+    Violate(CUDA_ERROR_INVALID_HANDLE, "the handle's context has been released");
+  }
+  return context;
+}
+
+uint64_t AddressOf(const Access& access) { return reinterpret_cast<uint64_t>(access.address); }
+
+bool IsEmpty(const Access& access) {
+  return access.bytes == 0 || std::ranges::count(access.repeats, 0, &Access::Repeat::count) != 0;
+}
+
+// The address of each piece that lies together.
+std::vector<uint64_t> Pieces(const Access& access) {
+  if (IsEmpty(access)) return {};
+  std::vector<uint64_t> pieces = {AddressOf(access)};
+  for (const auto& [count, stride] : access.repeats) {
+    const size_t inner = pieces.size();
+    for (int64_t i = 1; i < count; ++i) {
+      for (size_t j = 0; j < inner; ++j) pieces.push_back(pieces[j] + i * stride);
+    }
+  }
+  return pieces;
+}
+
+void CheckExtent(Memory& memory, int device, const Access& access) {
+  if (IsEmpty(access)) return;
+  if (AddressOf(access) % access.alignment != 0) {
+    Violate(CUDA_ERROR_MISALIGNED_ADDRESS, "it is not ", access.alignment, "-byte aligned");
+  }
+  uint64_t begin = AddressOf(access);
+  uint64_t end = begin + access.bytes;
+  for (const auto& [count, stride] : access.repeats)
+    (stride < 0 ? begin : end) += (count - 1) * stride;
+  memory.Resolve(device, begin, end - begin);
+}
+
+// What a call writes may overlap neither itself nor the call's other operands.
+void CheckOverlaps(const std::vector<Access>& accesses) {
+  std::vector<Footprint> footprints;
+  for (const Access& access : accesses) {
+    std::vector<uint64_t> pieces = Pieces(access);
+    std::ranges::sort(pieces);
+    const Use use = access.mode == Access::kRead ? Use::kRead : Use::kWrite;
+    const auto collide = [&](uint64_t a, uint64_t b) { return a + access.bytes > b; };
+    if (use == Use::kWrite && std::ranges::adjacent_find(pieces, collide) != pieces.end()) {
+      Violate(CUDA_ERROR_INVALID_VALUE, "parts of ", access.name, " overlap each other");
+    }
+    Footprint footprint;
+    for (const uint64_t piece : pieces) footprint.Add(use, piece, access.bytes);
+    footprint.Normalize();
+    for (size_t other = 0; other < footprints.size(); ++other) {
+      if (!footprint.FindConflict(footprints[other])) continue;
+      Violate(CUDA_ERROR_INVALID_VALUE, access.name, " overlaps ", accesses[other].name);
+    }
+    footprints.push_back(std::move(footprint));
+  }
+}
+
+std::byte* Perform(Accessor& memory, Counters& counters, const Access& access) {
+  std::byte* first = nullptr;
+  for (const uint64_t piece : Pieces(access)) {
+    std::byte* host = nullptr;
+    if (access.mode == Access::kScratch) host = memory.Clobber(piece, access.bytes);
+    for (const auto& [mode, use] :
+         {std::pair{Access::kRead, Use::kRead}, std::pair{Access::kWrite, Use::kWrite}}) {
+      if (access.mode != mode && access.mode != Access::kUpdate) continue;
+      host = memory.Touch(use, piece, access.bytes);
+      counters.bytes_moved += access.bytes;
+    }
+    if (first == nullptr) first = host;
+  }
+  return first;
+}
+
+}  // namespace
+
+int Call(const char* name, int driver_error, const std::function<void()>& body) {
+  return Driver::Instance().Guard(name, [&](Driver&) {
+    current_driver_error = driver_error;
+    body();
+  });
+}
+
+Owner CreateHandle() {
+  return InDriver([](Driver& driver) {
+    const Context& context = driver.CurrentContext();
+    driver.ForbidInCapture();
+    return Owner{context.device, context.resets};
+  });
+}
+
+void DestroyHandle(const Owner& owner) {
+  InDriver([&](Driver& driver) { driver.Synchronize(CheckOwner(driver, owner).all_work); });
+}
+
+bool IsDeviceMemory(const void* pointer) {
+  return Driver::Instance().machine.memory.IsDeviceAddress(reinterpret_cast<uint64_t>(pointer));
+}
+
+void Enqueue(const Owner& owner, CUstream stream, const std::string& routine,
+             std::vector<Access> accesses, Compute compute) {
+  InDriver([&](Driver& driver) {
+    Machine& machine = driver.machine;
+    CheckOwner(driver, owner);
+    for (const Access& access : accesses) {
+      Within([&] { return access.name; },
+             [&] { CheckExtent(machine.memory, owner.device, access); });
+    }
+    CheckOverlaps(accesses);
+    const auto run = [&machine, accesses = std::move(accesses),
+                      compute = std::move(compute)](Accessor& memory) {
+      std::vector<std::byte*> pointers;
+      pointers.reserve(accesses.size());
+      for (const Access& access : accesses) {
+        pointers.push_back(Within([&] { return access.name; },
+                                  [&] { return Perform(memory, machine.counters, access); }));
+      }
+      compute(pointers);
+    };
+    driver.Enqueue(driver.GetStream(stream), MakeWork(machine, owner.device, routine, run));
+    ++driver.library_calls[routine];
+  });
+}
+
+}  // namespace argand::gpusim::library

@@ -1,0 +1,58 @@
+// What the stand-in driver offers a stand-in library, such as cuBLAS. A library checks its own
+// arguments, declares the bytes that a call touches, and computes on the host when the call runs.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tests/gpusim/core/failure.h"
+
+namespace argand::gpusim::library {
+
+struct Access {
+  enum Mode {
+    kRead,
+    kWrite,
+    kUpdate,   // Read, then written.
+    kScratch,  // Left undefined, as a workspace is.
+  };
+  struct Repeat {
+    int64_t count;
+    int64_t stride;  // In bytes.
+  };
+
+  std::string name;
+  Mode mode;
+  const void* address;
+  uint64_t alignment;
+  int64_t bytes;                // That lie together.
+  std::vector<Repeat> repeats;  // Columns, then batches, say.
+};
+
+// Gets a host pointer for each access's address, in their order; null for an empty access.
+using Compute = std::function<void(std::span<std::byte* const>)>;
+
+// The context that a handle or a plan was made in.
+struct Owner {
+  int device;
+  int64_t resets;
+};
+
+// Runs the body of an exported function under the driver's lock. The functions below need that.
+// Returns zero or the failure's code, which is `driver_error` if one of them failed.
+int Call(const char* name, int driver_error, const std::function<void()>& body);
+
+Owner CreateHandle();
+// Waits for the device.
+void DestroyHandle(const Owner& owner);
+bool IsDeviceMemory(const void* pointer);
+void Enqueue(const Owner& owner, CUstream stream, const std::string& routine,
+             std::vector<Access> accesses, Compute compute);
+
+}  // namespace argand::gpusim::library

@@ -1,0 +1,12 @@
+set(kernels_ptx ${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx)
+add_custom_command(OUTPUT ${kernels_ptx}
+  COMMAND ${NVCC} -ptx -arch=sm_80 -std=c++17 -I${PROJECT_SOURCE_DIR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${kernels_ptx}
+  DEPENDS kernels.cu formulas.h)
+
+argand_test(gpusim_test STAND_IN
+  SOURCES cublas_test.cc instruction_test.cc interpreter_test.cc kernel_fault_test.cc stream_test.cc
+          ${kernels_ptx}
+  LIBRARIES argand_support gpusim_cublas gpusim_cuda gpusim_probe)
+target_compile_definitions(gpusim_test PRIVATE
+  GPUSIM_KERNELS_PTX="${kernels_ptx}" GPUSIM_PTXAS_PATH="${PTXAS}")
