@@ -3,7 +3,18 @@ argand_tablegen(argand_passes_generated passes.td passes.h.inc -gen-pass-decls)
 argand_library(argand_passes MLIR
   SOURCES
     autodiff.cc
+    complex_math.cc
     gradient_rules.cc
     infer_dtypes.cc
-  PUBLIC argand_ir)
+    lower_complex.cc
+    simplify/arithmetic.cc
+    simplify/broadcasts.cc
+    simplify/complex.cc
+    simplify/concats.cc
+    simplify/constants.cc
+    simplify/matmul.cc
+    simplify/simplify.cc
+    simplify/views.cc
+  PUBLIC argand_ir
+  PRIVATE argand_interpreter)
 add_dependencies(argand_passes argand_passes_generated)

@@ -3,6 +3,7 @@ add_subdirectory(gpusim)
 add_subdirectory(runtime)
 if(ARGAND_BUILD_COMPILER)
   add_subdirectory(ir)
+  add_subdirectory(passes)
   add_subdirectory(codegen/math)
 endif()
 

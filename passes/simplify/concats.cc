@@ -1,0 +1,184 @@
+// Concatenations, and the sums of zero-padded pieces that are the gradients of slices.
+#include <map>
+
+#include "passes/simplify/rules.h"
+
+namespace argand::passes::simplify {
+namespace {
+
+int64_t SizeAlong(mlir::Value value, int64_t axis) { return ir::ShapeOf(value)[axis]; }
+
+bool IsZero(mlir::Value value) { return IsSplatOf(value, 0); }
+
+Val ConcatOfOne(ir::ConcatOp op, Builder& b) {
+  return op.getParts().size() == 1 ? b(op.getParts().front()) : Val();
+}
+
+Val ConcatOfOneScalar(ir::ConcatOp op, Builder& b) {
+  const auto sources = llvm::map_to_vector(op.getParts(), [](mlir::Value part) -> mlir::Value {
+    auto broadcast = part.getDefiningOp<ir::BroadcastOp>();
+    return broadcast ? broadcast.getX() : part;
+  });
+  return llvm::all_equal(sources) && b(sources.front()).rank() == 0 ? b(sources.front()) : Val();
+}
+
+// Whether `value` is a concat that serves only as a part of another along the same axis.
+bool IsNested(mlir::Value value) {
+  auto inner = value.getDefiningOp<ir::ConcatOp>();
+  if (!inner || !value.hasOneUse()) return false;
+  auto outer = dyn_cast<ir::ConcatOp>(*value.user_begin());
+  return outer && outer.getAxis() == inner.getAxis();
+}
+
+// The outermost takes in all levels at once, since level by level is quadratic.
+Val NestedConcats(ir::ConcatOp op, Builder& b) {
+  if (IsNested(op) || llvm::none_of(op.getParts(), IsNested)) return {};
+  llvm::SmallVector<Val> parts;
+  llvm::SmallVector<mlir::Value> pending(llvm::reverse(op.getParts()));
+  while (!pending.empty()) {
+    const mlir::Value part = pending.pop_back_val();
+    if (IsNested(part)) {
+      llvm::append_range(pending, llvm::reverse(part.getDefiningOp()->getOperands()));
+    } else {
+      parts.push_back(b(part));
+    }
+  }
+  return Concat(parts, op.getAxis());
+}
+
+Val SliceOfOnePart(ir::SliceOp op, Builder& b) {
+  auto concat = op.getX().getDefiningOp<ir::ConcatOp>();
+  if (!concat) return {};
+  const int64_t axis = concat.getAxis();
+  const int64_t span = (SizeAlong(op, axis) - 1) * op.getSteps()[axis];
+  Shape starts = op.getStarts().vec();
+  for (mlir::Value part : concat.getParts()) {
+    const int64_t first = starts[axis];
+    if (std::min(first, first + span) < 0) break;
+    if (std::max(first, first + span) < SizeAlong(part, axis)) {
+      return Slice(b(part), starts, op.getSteps(), b(op).shape());
+    }
+    starts[axis] -= SizeAlong(part, axis);
+  }
+  return {};
+}
+
+// An operand of `sum` as a concat with a part that is zero, or null.
+ir::ConcatOp AsPadded(mlir::Value operand, ir::AddOp sum) {
+  auto concat = operand.getDefiningOp<ir::ConcatOp>();
+  const bool padded =
+      concat && concat.getType() == sum.getType() && llvm::any_of(concat.getParts(), IsZero);
+  return padded ? concat : nullptr;
+}
+
+// A sum with a padded operand.
+struct PaddedSum {
+  ir::ConcatOp padded;
+  mlir::Value rest;
+};
+
+std::optional<PaddedSum> AsPaddedSum(mlir::Operation* op) {
+  auto sum = dyn_cast_if_present<ir::AddOp>(op);
+  if (!sum) return std::nullopt;
+  for (auto [rest, operand] : EitherOrder(sum)) {
+    if (auto padded = AsPadded(operand, sum)) return PaddedSum{padded, rest};
+  }
+  return std::nullopt;
+}
+
+// Pieces that lie side by side along one axis of a tensor, with zeros between them.
+class Mosaic {
+ public:
+  explicit Mosaic(ir::ConcatOp first) : first_(first) { Place(first); }
+
+  // Places the parts that are not zero, unless one would overlap an earlier piece.
+  bool Place(ir::ConcatOp padded) {
+    if (padded.getAxis() != first_.getAxis() || padded.getType() != first_.getType()) return false;
+    llvm::SmallVector<std::pair<int64_t, mlir::Value>> placed;
+    int64_t start = 0;
+    for (mlir::Value part : padded.getParts()) {
+      if (!IsZero(part)) {
+        if (!IsFree(start, start + Size(part))) return false;
+        placed.emplace_back(start, part);
+      }
+      start += Size(part);
+    }
+    pieces_.insert(placed.begin(), placed.end());
+    return true;
+  }
+
+  Val Build(Builder& b) {
+    llvm::SmallVector<Val> parts;
+    int64_t end = 0;
+    const auto fill_until = [&](int64_t start) {
+      Shape gap = b(first_).shape().vec();
+      gap[first_.getAxis()] = start - end;
+      if (start > end) parts.push_back(b.Full(b(first_).dtype(), gap, 0));
+    };
+    for (auto [start, piece] : pieces_) {
+      fill_until(start);
+      parts.push_back(b(piece));
+      end = start + Size(piece);
+    }
+    fill_until(Size(first_));
+    return Concat(parts, first_.getAxis());
+  }
+
+ private:
+  int64_t Size(mlir::Value value) { return SizeAlong(value, first_.getAxis()); }
+
+  bool IsFree(int64_t start, int64_t end) {
+    const auto next = pieces_.lower_bound(end);
+    if (next == pieces_.begin()) return true;
+    const auto [previous_start, previous] = *std::prev(next);
+    return previous_start + Size(previous) <= start;
+  }
+
+  ir::ConcatOp first_;
+  std::map<int64_t, mlir::Value> pieces_;  // By where they start.
+};
+
+// Whether `op` is a link of a chain that SumOfDisjointPieces merges from a later sum.
+bool IsMergedLater(ir::AddOp op, ir::ConcatOp padded) {
+  if (!op->hasOneUse()) return false;
+  const std::optional<PaddedSum> user = AsPaddedSum(*op->user_begin());
+  return user && Mosaic(user->padded).Place(padded);
+}
+
+// x + pad(a) + pad(b) = x + concat(a, b). The last sum of a chain merges it whole, since one sum at
+// a time is quadratic.
+Val SumOfDisjointPieces(ir::AddOp op, Builder& b) {
+  const std::optional<PaddedSum> last = AsPaddedSum(op);
+  if (!last || IsMergedLater(op, last->padded)) return {};
+  Mosaic mosaic(last->padded);
+  mlir::Value rest = last->rest;
+  while (rest.hasOneUse()) {
+    const std::optional<PaddedSum> earlier = AsPaddedSum(rest.getDefiningOp());
+    if (!earlier || !mosaic.Place(earlier->padded)) break;
+    rest = earlier->rest;
+  }
+  if (auto first = AsPadded(rest, op); first && mosaic.Place(first)) return mosaic.Build(b);
+  return rest == last->rest ? Val() : b(rest) + mosaic.Build(b);
+}
+
+// pad(a) + pad(b) = pad(a + b), which uncovers pieces that are disjoint along another axis.
+Val SumOfEquallyPadded(ir::AddOp op, Builder& b) {
+  ir::ConcatOp lhs = AsPadded(op.getLhs(), op);
+  ir::ConcatOp rhs = AsPadded(op.getRhs(), op);
+  const auto alike = [](mlir::Value x, mlir::Value y) {
+    return x.getType() == y.getType() && IsZero(x) == IsZero(y);
+  };
+  if (!lhs || !rhs || !llvm::equal(lhs.getParts(), rhs.getParts(), alike)) return {};
+  llvm::SmallVector<Val> sums;
+  for (auto [x, y] : llvm::zip(lhs.getParts(), rhs.getParts())) sums.push_back(b(x) + b(y));
+  return Concat(sums, lhs.getAxis());
+}
+
+}  // namespace
+
+void AddConcatRules(Rules& rules) {
+  rules.Add(ConcatOfOne, ConcatOfOneScalar, NestedConcats, SliceOfOnePart, SumOfDisjointPieces,
+            SumOfEquallyPadded);
+}
+
+}  // namespace argand::passes::simplify

@@ -1,0 +1,84 @@
+// Results that are known when compiling. A repeated number is a broadcast of a 0-d constant.
+#include "ir/interpreter/pointwise.h"
+#include "passes/simplify/rules.h"
+
+namespace argand::passes::simplify {
+namespace {
+
+bool IsEmpty(mlir::Value value) { return ir::SizeOf(value) == 0; }
+
+Val ScalarLike(mlir::Value value, double number, Builder& b) { return b(value).Scalar(number); }
+
+Val EmptyResult(ir::Primitive op, Builder& b) {
+  const mlir::Value result = op->getResult(0);
+  if (!IsEmpty(result) || isa<ir::ConstantOp>(op) || ir::SplatValue(result)) return {};
+  return ScalarLike(result, 0, b);
+}
+
+// Only sums and products may be over nothing.
+Val EmptyReduction(ir::ReduceOp op, Builder& b) {
+  if (!IsEmpty(op.getX())) return {};
+  return ScalarLike(op, op.getReduction() == ir::Reduction::kProd ? 1 : 0, b);
+}
+
+Val EmptyContraction(ir::MatmulOp op, Builder& b) {
+  return IsEmpty(op.getLhs()) ? ScalarLike(op, 0, b) : Val();
+}
+
+Val EmptyParts(ir::ConcatOp op, Builder& b) {
+  if (llvm::none_of(op.getParts(), IsEmpty)) return {};
+  llvm::SmallVector<Val> parts;
+  for (mlir::Value part : op.getParts()) {
+    if (!IsEmpty(part)) parts.push_back(b(part));
+  }
+  return Concat(parts, op.getAxis());
+}
+
+Val ReductionOfOne(ir::ReduceOp op, Builder& b) {
+  return op.getX().getType() == op.getType() ? b(op.getX()) : Val();
+}
+
+Val IotaOfOne(ir::IotaOp op, Builder& b) {
+  return ir::ShapeOf(op.getResult())[op.getAxis()] == 1 ? ScalarLike(op, 0, b) : Val();
+}
+
+Val SplatConstant(ir::ConstantOp op, Builder& b) {
+  if (b(op).rank() == 0 || !ir::SplatValue(op)) return {};
+  return b.Constant(ir::SplatElement(op.getValue()));
+}
+
+Val ReshapedSplat(ir::ReshapeOp op, Builder& b) {
+  const Val x = b(op.getX());
+  return x.rank() == 0 && ir::SplatValue(op.getX()) ? x : Val();
+}
+
+Val PointwiseOfScalars(ir::Primitive op, Builder& b) {
+  if (!op->hasTrait<ir::Pointwise>() || !ir::ShapeOf(op->getResult(0)).empty() ||
+      isa<ir::CheckIndexOp>(op) || JoinsFusionResult(op)) {
+    return {};
+  }
+  llvm::SmallVector<Array, 3> operands;
+  for (mlir::Value operand : op->getOperands()) {
+    auto constant = operand.getDefiningOp<ir::ConstantOp>();
+    if (!constant) return {};
+    operands.push_back(ir::ToArray(constant.getValue()));
+  }
+  const std::optional<Array> result =
+      ir::interpreter::EvaluatePointwise(op, llvm::to_vector_of<const Array*>(llvm::make_pointer_range(operands)));
+  return result ? b.Constant(*result) : Val();
+}
+
+// A check that fails stays, to fail the step.
+Val PassingCheck(ir::CheckIndexOp op, Builder& b) {
+  const std::optional<C128> index = ir::SplatValue(op.getX());
+  return index && index->real() >= 0 && index->real() < op.getBound() ? b(op.getX()) : Val();
+}
+
+}  // namespace
+
+void AddConstantRules(Rules& rules) {
+  rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyParts, ReductionOfOne, IotaOfOne,
+            SplatConstant, ReshapedSplat, PointwiseOfScalars, PassingCheck);
+}
+
+}  // namespace argand::passes::simplify

@@ -1,0 +1,65 @@
+// The identities that `simplify` applies, and what they share.
+//
+// A rule keeps NaNs, infinities and accuracy. It may lose only the sign of a zero in x + 0.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace argand::passes::simplify {
+
+using ir::Builder;
+using ir::Dims;
+using ir::Val;
+
+// A rule returns a value that broadcasts to the op's result and replaces it. Where it does not
+// apply, it builds nothing and returns a null Val. Rules added earlier are tried first.
+class Rules {
+ public:
+  // Each of `Ops` is an op, or ir::Primitive for a rule that serves many.
+  template <typename... Ops>
+  void Add(Val (*... rules)(Ops, Builder&)) {
+    (rules_.emplace_back([rules](mlir::Operation* op, Builder& b) {
+       return isa<Ops>(op) ? rules(cast<Ops>(op), b) : Val();
+     }),
+     ...);
+  }
+
+  // What the first rule that applies returns.
+  Val Apply(mlir::Operation* op, Builder& b) const;
+
+ private:
+  std::vector<std::function<Val(mlir::Operation*, Builder&)>> rules_;
+};
+
+// These come first, so that no other rule meets an empty tensor.
+void AddConstantRules(Rules& rules);
+void AddArithmeticRules(Rules& rules);
+void AddComplexRules(Rules& rules);
+void AddViewRules(Rules& rules);
+void AddBroadcastRules(Rules& rules);
+void AddConcatRules(Rules& rules);
+void AddMatmulRules(Rules& rules);
+
+inline bool IsSplatOf(mlir::Value value, double number) {
+  return ir::SplatValue(value) == C128(number);
+}
+
+// The operands of a commutative op, in both orders.
+inline std::array<std::pair<mlir::Value, mlir::Value>, 2> EitherOrder(mlir::Operation* op) {
+  return {{{op->getOperand(0), op->getOperand(1)}, {op->getOperand(1), op->getOperand(0)}}};
+}
+
+// x in f32 if it is a 16-bit float, for a rule that puts several roundings in the place of one.
+inline Val Widen(Val x) {
+  return IsFloat(x.dtype()) && ByteSize(x.dtype()) == 2 ? Convert(x, DType::kF32) : x;
+}
+
+// Whether `op` joins the parts of a fusion's result. The emitters need it to stay last.
+inline bool JoinsFusionResult(mlir::Operation* op) {
+  return isa<ir::ComplexOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<ir::YieldOp>);
+}
+
+}  // namespace argand::passes::simplify

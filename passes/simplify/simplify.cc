@@ -1,0 +1,95 @@
+// Applies the rules, and merges common subexpressions, until neither changes anything.
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+#include "passes/passes.h"
+#include "passes/simplify/rules.h"
+
+namespace argand::passes {
+
+#define GEN_PASS_DEF_SIMPLIFY
+#include "passes/passes.h.inc"
+
+namespace simplify {
+
+Val Rules::Apply(mlir::Operation* op, Builder& b) const {
+  for (const auto& rule : rules_) {
+    if (const Val replacement = rule(op, b)) return replacement;
+  }
+  return {};
+}
+
+namespace {
+
+class ApplyRules : public mlir::OpInterfaceRewritePattern<ir::Primitive> {
+ public:
+  explicit ApplyRules(mlir::MLIRContext* context) : OpInterfaceRewritePattern(context) {
+    AddConstantRules(rules_);
+    AddArithmeticRules(rules_);
+    AddComplexRules(rules_);
+    AddViewRules(rules_);
+    AddBroadcastRules(rules_);
+    AddConcatRules(rules_);
+    AddMatmulRules(rules_);
+  }
+
+  mlir::LogicalResult matchAndRewrite(ir::Primitive op,
+                                      mlir::PatternRewriter& rewriter) const override {
+    Builder b(op, rewriter.getListener());
+    const Val replacement = rules_.Apply(op, b);
+    if (!replacement) return mlir::failure();
+    rewriter.replaceOp(op, Broadcast(replacement, ir::ShapeOf(op->getResult(0))).value());
+    return mlir::success();
+  }
+
+ private:
+  Rules rules_;
+};
+
+// Rules change which operands are 0-d, and so weak, and which values exist to be differentiated.
+mlir::WalkResult CheckSettled(mlir::Operation* op) {
+  if (isa<ir::GradOp>(op)) return ir::Reject(op) << "autodiff must run before simplify";
+  auto primitive = dyn_cast<ir::Primitive>(op);
+  if (!primitive) return mlir::WalkResult::advance();
+  const auto converts = [&](mlir::OpOperand& operand) {
+    return ir::DTypeOf(operand.get()) != primitive.getComputeDType();
+  };
+  if (isa<ir::LiteralOp>(op) || llvm::any_of(primitive.getPromotedOperands(), converts)) {
+    return ir::Reject(op) << "infer-dtypes must run before simplify";
+  }
+  return mlir::WalkResult::advance();
+}
+
+}  // namespace
+}  // namespace simplify
+
+namespace {
+
+class Simplify : public impl::SimplifyBase<Simplify> {
+  mlir::LogicalResult initialize(mlir::MLIRContext* context) override {
+    patterns_ = mlir::RewritePatternSet(context, std::make_unique<simplify::ApplyRules>(context));
+    return mlir::success();
+  }
+
+  void runOnOperation() override {
+    mlir::func::FuncOp function = getOperation();
+    if (function.walk(simplify::CheckSettled).wasInterrupted()) return signalPassFailure();
+
+    mlir::GreedyRewriteConfig config;
+    config.setUseTopDownTraversal()
+        .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled)
+        .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit);
+    mlir::IRRewriter rewriter(&getContext());
+    for (bool merged = true; merged;) {
+      if (failed(applyPatternsGreedily(function, patterns_, config))) return signalPassFailure();
+      mlir::DominanceInfo dominance;
+      eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
+    }
+  }
+
+  mlir::FrozenRewritePatternSet patterns_;
+};
+
+}  // namespace
+}  // namespace argand::passes
