@@ -166,15 +166,19 @@ Inferred ConcatOp::inferType() {
 Inferred ReduceOp::inferType() {
   Shape shape = ShapeOf(getX()).vec();
   const bool ordered = getReduction() == Reduction::kMax || getReduction() == Reduction::kMin;
+  if (const char* refusal = ordered ? Refusal(Domain::kOrdered, DTypeOf(getX())) : nullptr) {
+    return Reject(*this) << stringifyEnum(getReduction()) << " " << refusal << ", but got "
+                         << NameOf(getX());  // reduce_c2
+  }
   int64_t previous = -1;
   for (int64_t axis : getAxes()) {
     if (axis <= previous || axis >= std::ssize(shape)) {  // reduce_c1
       return Reject(*this) << "the axes must be axes of " << NameOf(getX())
                            << " in increasing order, but are " << Listed(getAxes());
     }
-    if (ordered && (shape[axis] == 0 || IsComplex(DTypeOf(getX())))) {  // reduce_c2
+    if (ordered && shape[axis] == 0) {  // reduce_c2
       return Reject(*this) << stringifyEnum(getReduction())
-                           << " needs at least one real number, but got axis " << axis << " of "
+                           << " needs at least one number, but got axis " << axis << " of "
                            << NameOf(getX());
     }
     shape[axis] = 1;

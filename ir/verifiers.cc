@@ -42,9 +42,10 @@ mlir::LogicalResult InitialOp::verify() {
     }
     auto entry = dyn_cast<mlir::func::FuncOp>(sibling);
     const mlir::Value state = entry ? FindState(entry, getState()) : nullptr;
-    if (state && state.getType() != type) {
-      return Reject(*this) << "state '" << getState() << "' is " << state.getType()
-                           << ", but its initial value is " << type;
+    // A state of an unknown type is VerifyEntryPoints' to report.
+    if (state && IsTensorType(state.getType()) && state.getType() != type) {
+      return Reject(*this) << "state '" << getState() << "' is " << NameOf(state)
+                           << ", but its initial value is " << NameOf(type);
     }
   }
   return mlir::success();
@@ -76,7 +77,9 @@ mlir::LogicalResult FusionOp::verifyRegions() {
       !llvm::equal(yield.getOperandTypes(), getResultTypes())) {  // fusion_c1
     return Reject(*this) << "the body must take the operands' types and yield the results'";
   }
-  if (!CheckedByteSize(DType::kU8, getDomain())) return Reject(*this) << "the domain is too large";
+  if (!CheckedByteSize(DType::kU8, getDomain())) {
+    return Reject(*this) << "the domain has a negative size or is too large";
+  }
   Shape kept = getDomain().vec();
   int64_t previous = -1;
   for (int64_t axis : getReduced()) {
