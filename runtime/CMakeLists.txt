@@ -17,5 +17,13 @@ argand_library(argand_runtime
           cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc
   PUBLIC argand_artifact
-  PRIVATE absl::cleanup absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
-target_sources(argand_runtime PRIVATE cuda/no_backend.cc)
+  PRIVATE absl::cleanup absl::function_ref
+          Threads::Threads ${CMAKE_DL_LIBS})
+if(ARGAND_HAS_CUDA)
+  target_sources(argand_runtime PRIVATE
+    cuda/backend.cc cuda/blas.cc cuda/branches.cc cuda/context.cc cuda/driver.cc cuda/executable.cc
+    cuda/module.cc cuda/uploader.cc)
+  target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+else()
+  target_sources(argand_runtime PRIVATE cuda/no_backend.cc)
+endif()

@@ -1,0 +1,76 @@
+#include "runtime/cuda/backend.h"
+
+#include "runtime/cuda/context.h"
+#include "runtime/cuda/executable.h"
+#include "runtime/cuda/uploader.h"
+#include "support/status.h"
+
+namespace argand::cuda {
+namespace {
+
+// Kernels load and store this many bytes at a time.
+constexpr int64_t kBufferAlignment = 16;
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(std::shared_ptr<Context> context, Uploader uploader)
+      : Backend({.kind = DeviceKind::kCuda,
+                 .name = context->name(),
+                 .architecture = absl::StrCat("sm_", context->capability()),
+                 .asynchronous = true}),
+        context_(std::move(context)),
+        uploader_(std::move(uploader)) {}
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override { return context_->Allocate(bytes); }
+
+  // A kernel that met a stray pointer would end all CUDA work in the process, PyTorch's too.
+  absl::Status CheckBorrowed(const void* data, DType dtype) override {
+    ARGAND_RETURN_IF_ERROR(CheckAlignment(data, kBufferAlignment));
+    const Context::Scope scope(*context_);
+    int ordinal = -1;
+    const CUresult result = context_->driver().PointerGetAttribute(
+        &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, AddressOf(data));
+    if (result != CUDA_ERROR_INVALID_VALUE) {
+      ARGAND_RETURN_IF_ERROR(context_->driver().Check(result, "cuPointerGetAttribute"));
+      if (ordinal == context_->ordinal()) return absl::OkStatus();
+    }
+    return InvalidArgument("the memory is not on CUDA device ", context_->ordinal());
+  }
+
+  absl::Status Write(void* destination, std::span<const std::byte> source) override {
+    return uploader_.Upload(destination, source);
+  }
+
+  absl::Status Read(std::span<std::byte> destination, const void* source) override {
+    if (destination.empty()) return absl::OkStatus();
+    const Context::Scope scope(*context_);
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(context_->driver(), MemcpyDtoHAsync, destination.data(),
+                                            AddressOf(source), destination.size(),
+                                            context_->queue()));
+    return context_->Synchronize();
+  }
+
+  absl::Status Synchronize() override { return context_->Synchronize(); }
+
+  absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,
+                                                   const schema::EntryT& entry,
+                                                   bool use_graph) override {
+    return LoadExecutable(*context_, uploader_, program, entry, use_graph);
+  }
+
+ private:
+  std::shared_ptr<Context> context_;
+  Uploader uploader_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal) {
+  ARGAND_ASSIGN_OR_RETURN(const Driver* const driver, Driver::Get());
+  ARGAND_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context,
+                          Context::Retain(*driver, ordinal));
+  ARGAND_ASSIGN_OR_RETURN(Uploader uploader, Uploader::Create(context));
+  return std::make_shared<CudaBackend>(context, std::move(uploader));
+}
+
+}  // namespace argand::cuda

@@ -1,0 +1,32 @@
+// Matrix products by cuBLAS, which is loaded when the first step needs it.
+#pragma once
+
+#include <span>
+
+#include "runtime/artifact/schema_generated.h"
+#include "runtime/cuda/context.h"
+
+struct cublasContext;
+
+namespace argand::cuda {
+
+struct BlasFunctions;
+
+// A handle and a workspace for one stream. Calls that may overlap each need their own.
+// Everything here needs a Context::Scope.
+class Blas {
+ public:
+  static absl::StatusOr<Blas> Create(Context& context, CUstream stream);
+
+  absl::Status Submit(const schema::GemmT& gemm, std::span<void* const> operands) const;
+  absl::Status Submit(const schema::GemvT& gemv, std::span<void* const> operands) const;
+
+ private:
+  explicit Blas(const BlasFunctions& functions) : functions_(&functions) {}
+
+  const BlasFunctions* functions_;
+  Memory workspace_;
+  Owned<cublasContext*> handle_;
+};
+
+}  // namespace argand::cuda

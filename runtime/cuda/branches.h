@@ -1,0 +1,24 @@
+// Deals a graph's nodes onto streams, so that a capture keeps independent nodes independent.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace argand::cuda {
+
+struct Placement {
+  // Numbered from 0 in the order of first use.
+  size_t branch = 0;
+  // The nodes on other branches that it has to wait for.
+  std::vector<uint32_t> waits;
+
+  bool operator==(const Placement&) const = default;
+};
+
+// `after` lists each node's earlier dependencies. Nodes on one branch run in order, which adds an
+// edge that the graph does not imply only when all `max_branches` are busy.
+std::vector<Placement> PlaceOnBranches(std::span<const std::vector<uint32_t>> after,
+                                       size_t max_branches);
+
+}  // namespace argand::cuda

@@ -1,0 +1,93 @@
+#include "runtime/cuda/context.h"
+
+#include <array>
+
+#include "support/status.h"
+
+namespace argand::cuda {
+
+std::mutex& CaptureMutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+Context::Scope::Scope(const Context& context)
+    : driver_(context.driver_), pushed_(driver_.CtxPushCurrent(context.context_) == CUDA_SUCCESS) {}
+
+Context::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver_.CtxPopCurrent(&popped);
+}
+
+absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, int ordinal) {
+  int count = 0;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, DeviceGetCount, &count));
+  if (ordinal < 0 || ordinal >= count) {
+    return absl::UnavailableError(
+        absl::StrCat("there is no CUDA device ", ordinal, ": this machine has ", count));
+  }
+  std::shared_ptr<Context> self(new Context(driver, ordinal));
+  ARGAND_RETURN_IF_ERROR(self->Describe());
+  ARGAND_RETURN_IF_ERROR(
+      ARGAND_CUDA_CALL(driver, DevicePrimaryCtxRetain, &self->context_, self->device_));
+  const Scope scope(*self);
+  ARGAND_RETURN_IF_ERROR(
+      ARGAND_CUDA_CALL(driver, StreamCreate, &self->queue_, CU_STREAM_NON_BLOCKING));
+  return self;
+}
+
+Context::~Context() {
+  if (queue_ != nullptr) {
+    const Scope scope(*this);
+    driver_.StreamSynchronize(queue_);
+    driver_.StreamDestroy(queue_);
+  }
+  if (context_ != nullptr) driver_.DevicePrimaryCtxRelease(device_);
+}
+
+absl::Status Context::Describe() {
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, DeviceGet, &device_, ordinal_));
+  std::array<char, 256> name{};
+  ARGAND_RETURN_IF_ERROR(
+      ARGAND_CUDA_CALL(driver_, DeviceGetName, name.data(), name.size() - 1, device_));
+  name_ = name.data();
+  for (CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+    int value = 0;
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, DeviceGetAttribute, &value, digit, device_));
+    capability_ = 10 * capability_ + value;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Context::Synchronize() const {
+  const Scope scope(*this);
+  return ARGAND_CUDA_CALL(driver_, StreamSynchronize, queue_);
+}
+
+absl::StatusOr<Memory> Context::Allocate(int64_t bytes) {
+  const Scope scope(*this);
+  CUdeviceptr address = 0;
+  const absl::Status status =
+      ARGAND_CUDA_CALL(driver_, MemAlloc, &address, std::max<int64_t>(bytes, 1));
+  ARGAND_RETURN_IF_ERROR(
+      WithContext(status, absl::StrCat("cannot allocate ", bytes, " bytes on ", name_)));
+  return Own(reinterpret_cast<void*>(address), [this](void* data) {
+    driver_.StreamSynchronize(queue_);
+    driver_.MemFree(AddressOf(data));
+  });
+}
+
+absl::StatusOr<Owned<CUstream>> Context::NewStream() {
+  CUstream stream = nullptr;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, StreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+  return Own(stream, driver_.StreamDestroy);
+}
+
+absl::StatusOr<Owned<CUevent>> Context::NewEvent() {
+  CUevent event = nullptr;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, EventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  return Own(event, driver_.EventDestroy);
+}
+
+}  // namespace argand::cuda

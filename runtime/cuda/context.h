@@ -1,0 +1,80 @@
+// A GPU's primary context, the queue of our work in it, and ownership of the driver's objects.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <type_traits>
+
+#include "runtime/backend.h"
+#include "runtime/cuda/driver.h"
+
+namespace argand::cuda {
+
+// A handle that keeps its context alive, and destroys its object in that context.
+template <typename Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// Held while capturing and while destroying. Destruction may wait for the whole GPU, which would
+// ruin a capture on another thread, even one for another Device.
+std::mutex& CaptureMutex();
+
+class Context : public std::enable_shared_from_this<Context> {
+ public:
+  // Makes the context current, and afterwards gives the thread its own back. If that fails, so do
+  // the calls within, which report it.
+  class Scope {
+   public:
+    explicit Scope(const Context& context);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    const Driver& driver_;
+    bool pushed_;
+  };
+
+  static absl::StatusOr<std::shared_ptr<Context>> Retain(const Driver& driver, int ordinal);
+  ~Context();
+
+  const Driver& driver() const { return driver_; }
+  int ordinal() const { return ordinal_; }
+  const std::string& name() const { return name_; }
+  // As in 90 for sm_90.
+  int capability() const { return capability_; }
+
+  // Carries every copy and launch, and is never captured.
+  CUstream queue() const { return queue_; }
+  absl::Status Synchronize() const;
+
+  // Freeing waits for the queue.
+  absl::StatusOr<Memory> Allocate(int64_t bytes);
+
+  // These need a Scope.
+  absl::StatusOr<Owned<CUstream>> NewStream();
+  absl::StatusOr<Owned<CUevent>> NewEvent();
+
+  // `destroy` may fail, as it does once the driver has shut down at exit; nothing is lost then.
+  template <typename Handle, typename Destroy>
+  Owned<Handle> Own(Handle handle, Destroy destroy) {
+    return {handle, [self = shared_from_this(), destroy](Handle owned) {
+              const Scope scope(*self);
+              const std::lock_guard lock(CaptureMutex());
+              destroy(owned);
+            }};
+  }
+
+ private:
+  Context(const Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {}
+  absl::Status Describe();
+
+  const Driver& driver_;
+  int ordinal_;
+  CUdevice device_ = 0;
+  std::string name_;
+  int capability_ = 0;
+  CUcontext context_ = nullptr;
+  CUstream queue_ = nullptr;
+};
+
+}  // namespace argand::cuda

@@ -1,0 +1,16 @@
+// An artifact's PTX, compiled by the driver.
+#pragma once
+
+#include "runtime/artifact/schema_generated.h"
+#include "runtime/cuda/context.h"
+
+namespace argand::cuda {
+
+// Both need a Context::Scope.
+absl::StatusOr<Owned<CUmodule>> LoadModule(Context& context, const schema::ProgramT& program);
+
+// Also loads the kernel, which older drivers cannot do during a capture.
+absl::StatusOr<CUfunction> FindKernel(const Driver& driver, CUmodule module,
+                                      const schema::CudaKernelT& kernel);
+
+}  // namespace argand::cuda

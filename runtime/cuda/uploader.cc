@@ -1,0 +1,61 @@
+#include "runtime/cuda/uploader.h"
+
+#include <algorithm>
+
+#include "support/status.h"
+
+namespace argand::cuda {
+namespace {
+
+constexpr size_t kBlockBytes = 2 << 20;
+constexpr size_t kCopyAlignment = 256;
+
+}  // namespace
+
+absl::StatusOr<Uploader> Uploader::Create(const std::shared_ptr<Context>& context) {
+  Uploader uploader(context);
+  Context& owner = *context;
+  const Context::Scope scope(owner);
+  for (Block& block : uploader.blocks_) {
+    void* pinned = nullptr;
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(owner.driver(), MemHostAlloc, &pinned, kBlockBytes, 0));
+    block.pinned = owner.Own(pinned, [&owner](void* data) {
+      owner.driver().StreamSynchronize(owner.queue());
+      owner.driver().MemFreeHost(data);
+    });
+    ARGAND_ASSIGN_OR_RETURN(block.drained, owner.NewEvent());
+  }
+  return uploader;
+}
+
+absl::Status Uploader::Upload(void* destination, std::span<const std::byte> source) {
+  const Context::Scope scope(*context_);
+  for (size_t done = 0; done < source.size();) {
+    if (blocks_[current_].used == kBlockBytes) ARGAND_RETURN_IF_ERROR(Advance());
+    Block& block = blocks_[current_];
+    const size_t count = std::min(source.size() - done, kBlockBytes - block.used);
+    std::byte* const staged = static_cast<std::byte*>(block.pinned.get()) + block.used;
+    std::ranges::copy(source.subspan(done, count), staged);
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(context_->driver(), MemcpyHtoDAsync,
+                                            AddressOf(destination) + done, staged, count,
+                                            context_->queue()));
+    block.used += (count + kCopyAlignment - 1) / kCopyAlignment * kCopyAlignment;
+    done += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Uploader::Advance() {
+  const Driver& driver = context_->driver();
+  ARGAND_RETURN_IF_ERROR(
+      ARGAND_CUDA_CALL(driver, EventRecord, blocks_[current_].drained.get(), context_->queue()));
+  current_ = (current_ + 1) % blocks_.size();
+  Block& next = blocks_[current_];
+  if (next.used > 0) {
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, EventSynchronize, next.drained.get()));
+  }
+  next.used = 0;
+  return absl::OkStatus();
+}
+
+}  // namespace argand::cuda

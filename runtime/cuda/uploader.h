@@ -1,0 +1,35 @@
+// Copies from the host that join the queue without waiting for it.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "runtime/cuda/context.h"
+
+namespace argand::cuda {
+
+// The GPU reads a copy's source when the copy runs, so the bytes wait in a ring of pinned blocks.
+// The host waits only when it laps the GPU.
+class Uploader {
+ public:
+  static absl::StatusOr<Uploader> Create(const std::shared_ptr<Context>& context);
+
+  absl::Status Upload(void* destination, std::span<const std::byte> source);
+
+ private:
+  struct Block {
+    Memory pinned;
+    // Follows the block's last copy.
+    Owned<CUevent> drained;
+    size_t used = 0;
+  };
+
+  explicit Uploader(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  absl::Status Advance();
+
+  std::shared_ptr<Context> context_;
+  std::array<Block, 4> blocks_;
+  size_t current_ = 0;
+};
+
+}  // namespace argand::cuda
