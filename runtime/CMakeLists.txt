@@ -15,9 +15,9 @@ add_dependencies(argand_artifact argand_schema)
 argand_library(argand_runtime
   SOURCES buffer.cc device.cc state.cc step.cc
           cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
-          cpu/thread_pool.cc
+          cpu/thread_pool.cc data/npy.cc data/safetensors.cc
   PUBLIC argand_artifact
-  PRIVATE absl::cleanup absl::function_ref
+  PRIVATE absl::cleanup absl::function_ref nlohmann_json::nlohmann_json
           Threads::Threads ${CMAKE_DL_LIBS})
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
