@@ -3,3 +3,8 @@ if(ARGAND_BUILD_COMPILER)
   target_link_libraries(argand-opt PRIVATE argand_passes)
   argand_uses_mlir(argand-opt)
 endif()
+
+argand_library(argand_flags SOURCES flags.cc PUBLIC argand_support)
+
+add_executable(argand-run argand_run.cc argand_run_data.cc argand_run_report.cc)
+target_link_libraries(argand-run PRIVATE argand_flags argand_runtime)

@@ -1,0 +1,255 @@
+// argand-run: replays an artifact on data from files. It links the runtime alone.
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <iostream>
+#include <new>
+
+#include "runtime/data/safetensors.h"
+#include "runtime/step.h"
+#include "support/status.h"
+#include "tools/argand_run_data.h"
+#include "tools/argand_run_report.h"
+#include "tools/flags.h"
+
+namespace argand {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: argand-run M.argand [flags]
+
+Replays a compiled step on the CPU or on the first GPU, whichever it was compiled for.
+An artifact holds native code: trust it as you would a program.
+
+  argand-run mlp.argand --data train.safetensors --steps 1000 --save weights.safetensors
+
+S, D and E are each a safetensors file, a directory of NAME.npy files, or one .npy file where
+there is only one tensor to give. State and data are converted to the step's dtypes, unless
+that would lose a fraction or an imaginary part.
+
+)";
+
+// How many steps have their scalar outputs printed, besides the first.
+constexpr int64_t kPrintedSteps = 10;
+
+struct Options {
+  std::string artifact;
+  std::string entry;
+  std::string state;
+  std::string data;
+  int64_t steps = 1;
+  std::string outputs;
+  std::string save;
+  std::string expect;
+  Tolerance tolerance;
+  int64_t threads = 0;
+  bool no_graph = false;
+  bool inspect = false;
+  bool help = false;
+};
+
+std::vector<Flag> FlagsFor(Options& options) {
+  return {
+      {"--entry", "NAME", &options.entry, "The entry point to run (default: the first)."},
+      {"--state", "S", &options.state,
+       "State to start from, by name. The rest keeps its initial value."},
+      {"--data", "D", &options.data,
+       "One tensor for each input, by name, with its batches concatenated along\n"
+       "axis 0. Each input wraps around on its own."},
+      {"--steps", "N", &options.steps, "How many times to replay (default: 1)."},
+      {"--outputs", "O", &options.outputs,
+       "Write each output, stacked over the steps, as safetensors. Without this,\n"
+       "the scalar outputs of a few steps are printed."},
+      {"--save", "S2", &options.save, "Write the final state as safetensors."},
+      {"--expect", "E", &options.expect,
+       "Compare these tensors, by name, with the stacked outputs and the final\n"
+       "state, and fail if |actual - expected| > atol + rtol |expected|."},
+      {"--rtol", "X", &options.tolerance.relative, "For --expect (default: 1e-5)."},
+      {"--atol", "X", &options.tolerance.absolute, "For --expect (default: 1e-8)."},
+      {"--threads", "N", &options.threads, "CPU threads (default: one for each usable core)."},
+      {"--no-graph", "", &options.no_graph, "Run the nodes one by one; the bits are the same."},
+      {"--inspect", "", &options.inspect, "Describe the artifact and stop. Needs no device."},
+      {"--help", "", &options.help, "Print this."},
+  };
+}
+
+std::vector<BufferSignature> BuffersOf(const Step& step, BufferRole role) {
+  std::vector<BufferSignature> buffers = step.signature().buffers;
+  std::erase_if(buffers, [&](const BufferSignature& buffer) { return buffer.role != role; });
+  return buffers;
+}
+
+absl::Status LoadState(const std::string& path, State& state) {
+  const std::vector<BufferSignature> buffers = state.buffers();
+  ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadAndConvert(path, buffers));
+  ARGAND_RETURN_IF_ERROR(WithContext(state.WriteAll(values), path));
+  const auto absent = std::ranges::find_if(
+      buffers, [&](const BufferSignature& buffer) { return !values.contains(buffer.name); });
+  if (absent != buffers.end()) {
+    std::cerr << "argand-run: note: " << path << " gives " << values.size() << " of the "
+              << buffers.size() << " state tensors; '" << absent->name << "' is not among them\n";
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Batches>> LoadData(const Options& options, const Step& step) {
+  const std::vector<BufferSignature> inputs = BuffersOf(step, BufferRole::kInput);
+  std::vector<Batches> all;
+  if (options.data.empty()) {
+    if (inputs.empty() || options.steps == 0) return all;
+    return InvalidArgument("input '", inputs.front().name, "' (", inputs.front().type_name(),
+                           ") needs --data");
+  }
+  ARGAND_ASSIGN_OR_RETURN(NamedArrays data, ReadAndConvert(options.data, inputs));
+  for (const BufferSignature& input : inputs) {
+    auto tensor = data.extract(input.name);
+    if (!tensor) {
+      return InvalidArgument(options.data, ": there is no tensor for input '", input.name, "' (",
+                             input.type_name(), ")");
+    }
+    absl::StatusOr<Batches> batches = Batches::Split(input, std::move(tensor.mapped()));
+    ARGAND_RETURN_IF_ERROR(WithContext(batches.status(), options.data));
+    all.push_back(*std::move(batches));
+  }
+  return all;
+}
+
+// Room for every output of every step.
+absl::StatusOr<NamedArrays> NewStacks(const Step& step, int64_t steps) {
+  NamedArrays stacks;
+  for (BufferSignature& output : BuffersOf(step, BufferRole::kOutput)) {
+    output.shape.insert(output.shape.begin(), steps);
+    if (!CheckedByteSize(output.dtype, output.shape)) {
+      return InvalidArgument("output '", output.name, "' would stack to ", output.type_name());
+    }
+    stacks.emplace(output.name, Array(output.dtype, output.shape));
+  }
+  return stacks;
+}
+
+absl::Status StackOutputs(const Step& step, int64_t index, NamedArrays& stacks) {
+  for (auto& [name, stack] : stacks) {
+    ARGAND_ASSIGN_OR_RETURN(const Array value, step.ReadOutput(name));
+    std::ranges::copy(value.bytes(), stack.bytes().begin() + index * value.bytes().size());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrintScalars(const Step& step, int64_t index) {
+  std::string line;
+  for (const BufferSignature& output : BuffersOf(step, BufferRole::kOutput)) {
+    if (ElementCount(output.shape) != 1) continue;
+    ARGAND_ASSIGN_OR_RETURN(const Array value, step.ReadOutput(output.name));
+    absl::StrAppend(&line, "  ", output.name, " ", FormatElement(value, 0));
+  }
+  if (!line.empty()) std::cout << "step " << index + 1 << line << '\n' << std::flush;
+  return absl::OkStatus();
+}
+
+// Gives the seconds that the steps took, with their copies in and out but without the capture.
+absl::StatusOr<double> Replay(const Options& options, Step& step, NamedArrays& stacks) {
+  ARGAND_ASSIGN_OR_RETURN(std::vector<Batches> inputs, LoadData(options, step));
+  ARGAND_RETURN_IF_ERROR(step.Prepare());
+  ARGAND_RETURN_IF_ERROR(step.Synchronize());
+  const bool prints = options.outputs.empty() && options.expect.empty();
+  const int64_t period = (options.steps - 1) / kPrintedSteps + 1;
+  const auto run = [&](int64_t index) {
+    for (Batches& input : inputs) ARGAND_RETURN_IF_ERROR(input.Feed(step, index));
+    ARGAND_RETURN_IF_ERROR(step.Replay());
+    const bool last = index + 1 == options.steps;
+    if (last) ARGAND_RETURN_IF_ERROR(step.Synchronize());
+    if (prints && (index == 0 || last || (index + 1) % period == 0)) {
+      ARGAND_RETURN_IF_ERROR(PrintScalars(step, index));
+    }
+    return StackOutputs(step, index, stacks);
+  };
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t index = 0; index < options.steps; ++index) {
+    // A GPU may report a bad index some steps late.
+    if (const absl::Status status = run(index); !status.ok()) {
+      return WithContext(status, absl::StrCat("stopped at step ", index + 1));
+    }
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+absl::Status CheckResults(const Options& options, const NamedArrays& results) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : results) names.push_back(name);
+  ARGAND_ASSIGN_OR_RETURN(const NamedArrays expected, ReadTensors(options.expect, names));
+  ARGAND_RETURN_IF_ERROR(
+      WithContext(Compare(results, expected, options.tolerance), options.expect));
+  std::cout << "all " << expected.size() << " tensors in " << options.expect << " agree\n";
+  return absl::OkStatus();
+}
+
+absl::Status DeliverResults(const Options& options, const State& state, NamedArrays stacks) {
+  NamedArrays final_state;
+  if (!options.save.empty() || !options.expect.empty()) {
+    ARGAND_ASSIGN_OR_RETURN(final_state, state.ReadAll());
+  }
+  // Neither file is lost to a mistake in the other's path.
+  absl::Status written;
+  if (!options.save.empty()) written.Update(WriteSafetensors(options.save, final_state));
+  if (!options.outputs.empty()) written.Update(WriteSafetensors(options.outputs, stacks));
+  if (!written.ok() || options.expect.empty()) return written;
+  stacks.merge(final_state);
+  return CheckResults(options, stacks);
+}
+
+absl::Status Run(const Options& options) {
+  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Artifact::Load(options.artifact));
+  if (options.inspect) {
+    std::cout << Describe(artifact.signature());
+    return absl::OkStatus();
+  }
+  ARGAND_ASSIGN_OR_RETURN(
+      const Device device,
+      Device::Open({.kind = artifact.signature().target,
+                    .threads = static_cast<int>(std::min<int64_t>(options.threads, INT_MAX))}));
+  State state(device);
+  absl::StatusOr<Step> step =
+      Step::Create(artifact, state, {.entry = options.entry, .use_graph = !options.no_graph});
+  ARGAND_RETURN_IF_ERROR(WithContext(step.status(), options.artifact));
+  if (!options.state.empty()) ARGAND_RETURN_IF_ERROR(LoadState(options.state, state));
+
+  NamedArrays stacks;
+  if (!options.outputs.empty() || !options.expect.empty()) {
+    ARGAND_ASSIGN_OR_RETURN(stacks, NewStacks(*step, options.steps));
+  }
+  ARGAND_ASSIGN_OR_RETURN(const double seconds, Replay(options, *step, stacks));
+  std::cout << DescribeRun(device.name(), options.steps, seconds);
+  return DeliverResults(options, state, std::move(stacks));
+}
+
+int Main(std::span<char* const> arguments) {
+  Options options;
+  const std::vector<Flag> flags = FlagsFor(options);
+  absl::StatusOr<std::vector<std::string>> files = ParseFlags(flags, arguments);
+  if (options.help) {
+    std::cout << kUsage << DescribeFlags(flags);
+    return 0;
+  }
+  if (files.ok() && files->size() != 1) {
+    files = InvalidArgument("expected one .argand file, but got ", files->size());
+  }
+  if (!files.ok()) {
+    std::cerr << "argand-run: " << files.status().message() << "; see --help\n";
+    return 2;
+  }
+  options.artifact = files->front();
+  const absl::Status status = Run(options);
+  if (!status.ok()) std::cerr << "argand-run: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace argand
+
+int main(int argc, char** argv) {
+  try {
+    return argand::Main({argv, static_cast<size_t>(argc)});
+  } catch (const std::bad_alloc&) {
+    std::cerr << "argand-run: the data, the state and the stacked outputs do not fit in memory\n";
+    return 1;
+  }
+}

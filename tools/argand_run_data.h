@@ -1,0 +1,40 @@
+// How argand-run turns its files into state and batches.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "runtime/step.h"
+#include "support/array.h"
+
+namespace argand {
+
+// Reads a safetensors file, a directory of NAME.npy files, or one .npy file if `names` has only
+// one.
+absl::StatusOr<NamedArrays> ReadTensors(const std::string& path,
+                                        const std::vector<std::string>& names);
+
+// The same, and gives the tensors that `wanted` names its dtypes.
+absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
+                                           const std::vector<BufferSignature>& wanted);
+
+// One input's batches, concatenated along axis 0.
+class Batches {
+ public:
+  static absl::StatusOr<Batches> Split(const BufferSignature& input, Array data);
+
+  // Gives `step` its batch for replay `index`, wrapping around. Replays must come in order.
+  absl::Status Feed(Step& step, int64_t index);
+
+ private:
+  Batches(const BufferSignature& input, Array data, int64_t count);
+
+  std::string name_;
+  Array data_;
+  int64_t count_;
+  Array batch_;
+};
+
+}  // namespace argand

@@ -1,0 +1,32 @@
+// What argand-run says about an artifact and about its results.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+
+#include "runtime/artifact/signature.h"
+#include "support/array.h"
+
+namespace argand {
+
+// The text of --inspect.
+std::string Describe(const Signature& signature);
+
+// As in "ran 100 steps on CPU with 2 threads, 0.412 ms a step".
+std::string DescribeRun(const std::string& device, int64_t steps, double seconds);
+
+// One element, with as many digits as its dtype deserves.
+std::string FormatElement(const Array& array, int64_t index);
+
+// An element agrees if |actual - expected| <= absolute + relative * |expected|. Integers must be
+// equal, and so must infinities and NaNs.
+struct Tolerance {
+  double relative = 1e-5;
+  double absolute = 1e-8;
+};
+
+// Fails, naming the worst element of all, unless each of `expected` agrees with its namesake.
+absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tolerance tolerance);
+
+}  // namespace argand
