@@ -1,12 +1,26 @@
 argand_test(artifact_test SOURCES artifact_test.cc LIBRARIES argand_artifact)
 
+set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)
 add_library(runtime_test_kernels MODULE kernels.c)
 set_target_properties(runtime_test_kernels PROPERTIES PREFIX "" OUTPUT_NAME kernels)
 
 argand_library(runtime_test_programs SOURCES test_programs.cc PUBLIC argand_runtime)
 target_compile_options(runtime_test_programs PRIVATE -O0)
-target_compile_definitions(runtime_test_programs
-  PRIVATE ARGAND_TEST_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/kernels")
+target_compile_definitions(runtime_test_programs PRIVATE ARGAND_TEST_KERNELS="${kernels}")
 add_dependencies(runtime_test_programs runtime_test_kernels)
 
-argand_test(runtime_test SOURCES cpu_test.cc step_test.cc LIBRARIES runtime_test_programs)
+argand_test(runtime_test STAND_IN
+  SOURCES argand_run_test.cc cpu_test.cc data_test.cc step_test.cc
+  LIBRARIES runtime_test_programs gpusim_probe)
+add_dependencies(runtime_test argand-run)
+set_property(SOURCE argand_run_test.cc APPEND
+  PROPERTY COMPILE_DEFINITIONS ARGAND_RUN="$<TARGET_FILE:argand-run>")
+
+if(ARGAND_HAS_CUDA)
+  add_custom_command(OUTPUT ${kernels}.ptx
+    COMMAND ${NVCC} -ptx -arch=sm_80 ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${kernels}.ptx
+    DEPENDS kernels.cu)
+  target_sources(runtime_test PRIVATE blas_test.cc cuda_test.cc ${kernels}.ptx)
+  set_property(SOURCE argand_run_test.cc step_test.cc APPEND
+    PROPERTY COMPILE_DEFINITIONS ARGAND_HAS_CUDA)
+endif()

@@ -1,5 +1,6 @@
 #include "tests/runtime/test_programs.h"
 
+#include "runtime/cuda/backend.h"
 #include "support/file.h"
 
 namespace argand {
@@ -52,18 +53,38 @@ ProgramBuilder Accumulator(DeviceKind kind) {
   return builder;
 }
 
+schema::GemmT ScalarProduct() {
+  schema::GemmT gemm;
+  gemm.dtype = schema::DType::F32;
+  gemm.m = gemm.n = gemm.k = gemm.lda = gemm.ldb = gemm.ldc = 1;
+  gemm.alpha = std::make_unique<schema::Complex>(1, 0);
+  gemm.beta = std::make_unique<schema::Complex>(0, 0);
+  return gemm;
+}
+
 Artifact Finish(ProgramBuilder builder) {
   return Artifact::FromProgram(std::move(builder.program())).value();
 }
 
 BorrowedBuffer Lend(DeviceKind kind, const Array& value) {
-  auto copy = std::make_shared<Array>(value);
-  return {copy->bytes().data(), value.dtype(), value.shape(), copy};
+  if (kind == DeviceKind::kCpu) {
+    auto copy = std::make_shared<Array>(value);
+    return {copy->bytes().data(), value.dtype(), value.shape(), copy};
+  }
+  // A queue of its own, as another framework would have.
+  const std::shared_ptr<Backend> lender = cuda::OpenBackend(0).value();
+  const Memory memory = lender->Allocate(std::ssize(value.bytes())).value();
+  if (!lender->Write(memory.get(), value.bytes()).ok() || !lender->Synchronize().ok()) std::abort();
+  return {memory.get(), value.dtype(), value.shape(), memory};
 }
 
 Array ContentsOf(DeviceKind kind, const BorrowedBuffer& memory) {
   Array value(memory.dtype, memory.shape);
-  std::memcpy(value.bytes().data(), memory.data, value.bytes().size());
+  if (kind == DeviceKind::kCpu) {
+    std::memcpy(value.bytes().data(), memory.data, value.bytes().size());
+  } else if (!cuda::OpenBackend(0).value()->Read(value.bytes(), memory.data).ok()) {
+    std::abort();
+  }
   return value;
 }
 

@@ -21,6 +21,9 @@ uint32_t AddKernel(ProgramBuilder& builder, const std::string& symbol, uint32_t 
 //   predict(x):       y = x + w
 ProgramBuilder Accumulator(DeviceKind kind);
 
+// C = A B on f32 matrices of one element.
+schema::GemmT ScalarProduct();
+
 Artifact Finish(ProgramBuilder builder);
 
 inline Array Floats(const std::vector<float>& values) {

@@ -1,0 +1,204 @@
+// Runs the tool itself, on the accumulator of test_programs.h.
+#include <sys/wait.h>
+
+#include "runtime/data/safetensors.h"
+#include "support/file.h"
+#include "tests/runtime/npy_file.h"
+#include "tests/runtime/test_programs.h"
+#include "tests/support/scratch_directory.h"
+#include "tests/support/status_matchers.h"
+
+namespace argand {
+namespace {
+
+using testing::HasSubstr;
+
+class ArgandRunTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_OK(Finish(Accumulator(DeviceKind::kCpu)).Save(directory_ / "m.argand"));
+    // Two batches of x and three of label, in dtypes that need converting.
+    Write("data", {{"x", Array::Of<double>({4}, {10, 20, 100, 200})},
+                   {"label", Array::Of<int32_t>({3}, {0, 1, 2})}});
+  }
+
+  // The exit status, a colon, and all that the tool printed.
+  std::string Run(const std::string& arguments, const std::string& environment = "") {
+    const std::string command =
+        absl::StrCat("cd ", directory_.path(), " && LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH ",
+                     environment, " '" ARGAND_RUN "' ", arguments, " >log 2>&1");
+    const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
+    return absl::StrCat(WEXITSTATUS(status), ": ", ReadFile(directory_ / "log").value());
+  }
+
+  // An empty file of that name ends the loader's search, whatever the machine has installed.
+  void HideLibrary(const std::string& name) {
+    ASSERT_OK(WriteFileAtomically(directory_ / name, ""));
+  }
+
+  void Write(const std::string& file, const NamedArrays& arrays) {
+    ASSERT_OK(WriteSafetensors(directory_ / file, arrays));
+  }
+
+  NamedArrays Read(const std::string& file) { return ReadSafetensors(directory_ / file).value(); }
+
+  // Of three steps: y = w + 3 x, and then w += x.
+  const NamedArrays outputs_ = {{"y", Array::Of<float>({3, 2}, {31, 62, 311, 622, 141, 282})}};
+  const NamedArrays final_state_ = {{"w", Floats({121, 242})}};
+  ScratchDirectory directory_;
+};
+
+MATCHER_P2(Exits, status, text, absl::StrCat("exits with ", status, " and prints ", text)) {
+  return arg.starts_with(absl::StrCat(status, ": ")) && arg.find(text) != std::string::npos;
+}
+
+TEST_F(ArgandRunTest, WrapsInputsStacksOutputsAndSavesState) {
+  EXPECT_THAT(Run("m.argand --data data --steps=3 --outputs out --save=end --threads 2"),
+              testing::MatchesRegex("0: ran 3 steps on CPU with 2 threads, [0-9.]+ ms a step\n"));
+  EXPECT_EQ(Read("out"), outputs_);
+  EXPECT_EQ(Read("end"), final_state_);
+}
+
+TEST_F(ArgandRunTest, ReadsNpyFilesAndDirectories) {
+  std::filesystem::create_directory(directory_ / "state");
+  const std::string header = NpyHeader("<f4", "(2,)");
+  ASSERT_OK(
+      WriteFileAtomically(directory_ / "state/w.npy", NpyFile(header, BytesOf(Floats({5, 6})))));
+  ASSERT_OK(WriteFileAtomically(directory_ / "one.npy", NpyFile(header, BytesOf(Floats({1, 1})))));
+  EXPECT_THAT(Run("m.argand --entry predict --state state --data one.npy --steps 2 --outputs out"),
+              Exits(0, "ran 2 steps"));
+  EXPECT_EQ(Read("out").at("y"), Array::Of<float>({2, 2}, {6, 7, 6, 7}));
+  EXPECT_THAT(Run("m.argand --data one.npy"), Exits(1, "but there are 2 to give"));
+}
+
+TEST_F(ArgandRunTest, PrintsScalarOutputsOfAFewSteps) {
+  ProgramBuilder builder = BuilderFor(DeviceKind::kCpu);
+  const schema::Operand total = builder.UpdatedState("total", DType::kF32, {});
+  const schema::Operand half = builder.Constant(Floats({0.5}));
+  builder.Initialise("total", Floats({0}));
+  AddKernel(builder, "add", 1, {total, half, builder.Output("loss", DType::kF32, {})});
+  AddKernel(builder, "update", 1, {half, total, FaultOperand()}, {0});
+  ASSERT_OK(Finish(builder).Save(directory_ / "count.argand"));
+  const std::string printed = Run("count.argand --steps 95");
+  EXPECT_THAT(printed, Exits(0, "step 1  loss 0.5\nstep 10  loss 5\nstep 20  loss 10\n"));
+  EXPECT_THAT(printed, HasSubstr("step 95  loss 47.5\n"));
+}
+
+TEST_F(ArgandRunTest, ComparesWithExpectedValues) {
+  const std::string command = "m.argand --data data --steps 3 --expect want";
+  NamedArrays want = outputs_;
+  want["w"] = Array::Of<double>({2}, {121, 242.001});
+  Write("want", want);
+  EXPECT_THAT(Run(command), Exits(0, "all 2 tensors in want agree"));
+
+  want["y"].values<float>()[5] = 283;
+  Write("want", want);
+  EXPECT_THAT(Run(command + " --rtol 1e-7"),
+              Exits(1, "want: y[2,1] is 282, but 283 was expected (the worst of 2 "));
+  EXPECT_THAT(Run(command + " --atol 1"), Exits(0, "agree"));
+
+  Write("want", {{"w", Floats({NAN, INFINITY})}});
+  EXPECT_THAT(Run(command), Exits(1, "w[0] is 121, but nan was expected (the worst of 2 "));
+  Write("want", {{"v", Floats({})}});
+  EXPECT_THAT(Run(command), Exits(1, "no output or state 'v'"));
+  Write("want", {{"y", Floats({})}});
+  EXPECT_THAT(Run(command), Exits(1, "'y' is f32[3,2], but f32[0] was expected"));
+  Write("want", {});
+  EXPECT_THAT(Run(command), Exits(1, "no tensors to compare"));
+}
+
+TEST_F(ArgandRunTest, RefusesDataThatDoesNotFit) {
+  const Array label = Array::Scalar<int64_t>(0);
+  EXPECT_THAT(Run("m.argand"), Exits(1, "input 'x' (f32[2]) needs --data"));
+  Write("bad", {{"x", Floats({1, 2})}});
+  EXPECT_THAT(Run("m.argand --data bad"), Exits(1, "bad: there is no tensor for input 'label'"));
+  EXPECT_THAT(Run("m.argand --state bad"), Exits(1, "bad: there is no state 'x'"));
+  Write("bad", {{"x", Floats({1, 2, 3})}, {"label", label}});
+  EXPECT_THAT(Run("m.argand --data bad"), Exits(1, "f32[3], which is not whole batches of f32[2]"));
+  Write("bad", {{"x", Array(DType::kC64, {2})}, {"label", label}});
+  EXPECT_THAT(Run("m.argand --data bad"), Exits(1, "would lose the imaginary parts"));
+}
+
+TEST_F(ArgandRunTest, StopsAtABadLabelAndKeepsEarlierFiles) {
+  Write("end", final_state_);
+  Write("bad", {{"x", Floats({1, 2})}, {"label", Array::Of<int64_t>({2}, {3, 12})}});
+  EXPECT_THAT(Run("m.argand --data bad --steps 5 --save end"),
+              Exits(1, "stopped at step 2: model.cc:12: cross_entropy: label 12 is outside"));
+  EXPECT_EQ(Read("end"), final_state_);
+}
+
+TEST_F(ArgandRunTest, InspectsWithoutADevice) {
+  ProgramBuilder builder(schema::Target::Cuda);
+  builder.program().architecture = "sm_120";
+  builder.entry().arena_bytes = 512;
+  builder.UpdatedState("weight", DType::kC64, {3, 2});
+  builder.Input("x", DType::kF32, {3});
+  ASSERT_OK(Finish(builder).Save(directory_ / "gpu.argand"));
+  EXPECT_EQ(Run("gpu.argand --inspect"),
+            "0: target: cuda (sm_120)\n"
+            "entry train: 0 nodes, 512 bytes of arena\n"
+            "  input   x       f32[3]\n"
+            "  state   weight  c64[3,2], updated, no initial value\n");
+}
+
+TEST_F(ArgandRunTest, ExplainsItsCommandLine) {
+  EXPECT_THAT(Run("--help"), Exits(0, "--steps N"));
+  EXPECT_THAT(Run(""), Exits(2, "expected one .argand file"));
+  EXPECT_THAT(Run("m.argand --step 3"), Exits(2, "there is no flag --step"));
+  EXPECT_THAT(Run("m.argand --steps -1"), Exits(2, "--steps needs a whole number"));
+  EXPECT_THAT(Run("m.argand --save --no-graph"), Exits(2, "--save needs a value"));
+  EXPECT_THAT(Run("m.argand --no-graph=0"), Exits(2, "--no-graph takes no value"));
+  EXPECT_THAT(Run("absent.argand"), Exits(1, "cannot read absent.argand"));
+}
+
+TEST_F(ArgandRunTest, SavesTheInitialStateAfterNoSteps) {
+  EXPECT_EQ(Run("m.argand --steps 0 --save start --threads 2"),
+            "0: ran 0 steps on CPU with 2 threads\n");
+  EXPECT_EQ(Read("start").at("w"), Floats({1, 2}));
+}
+
+TEST_F(ArgandRunTest, SaysInOneSentenceThatCudaIsMissing) {
+#ifdef ARGAND_HAS_CUDA
+  const std::string reason = "this machine has no NVIDIA driver (libcuda.so.1)";
+#else
+  const std::string reason = "Argand was built without the CUDA toolkit";
+#endif
+  ASSERT_OK(Finish(ProgramBuilder(schema::Target::Cuda)).Save(directory_ / "gpu.argand"));
+  HideLibrary("libcuda.so.1");
+  EXPECT_EQ(Run("gpu.argand"), "1: argand-run: CUDA is not available: " + reason + "\n");
+}
+
+TEST_F(ArgandRunTest, LinksNeitherLlvmNorCuda) {
+  // The loader then lists the program's libraries instead of running it.
+  const std::string libraries = Run("", "LD_TRACE_LOADED_OBJECTS=1");
+  EXPECT_THAT(libraries, HasSubstr("libc.so"));
+  EXPECT_THAT(libraries, testing::Not(testing::ContainsRegex("libLLVM|libMLIR|libcu")));
+}
+
+#ifdef ARGAND_HAS_CUDA
+TEST_F(ArgandRunTest, NeedsCublasOnlyForMatrixProducts) {
+  HideLibrary("libcublas.so.12");
+  HideLibrary("libcublas.so.13");
+  ASSERT_OK(Finish(Accumulator(DeviceKind::kCuda)).Save(directory_ / "sums.argand"));
+  EXPECT_THAT(Run("sums.argand --data data"), Exits(0, "ran 1 step"));
+
+  ProgramBuilder builder = BuilderFor(DeviceKind::kCuda);
+  const schema::Operand x = builder.Constant(Floats({2}));
+  builder.AddNode(ScalarProduct(), {x, x, builder.Output("y", DType::kF32, {})});
+  ASSERT_OK(Finish(builder).Save(directory_ / "product.argand"));
+  EXPECT_THAT(Run("product.argand"), Exits(1, "the step needs cuBLAS, but neither"));
+}
+
+TEST_F(ArgandRunTest, RunsOnCudaWithAndWithoutAGraph) {
+  ASSERT_OK(Finish(Accumulator(DeviceKind::kCuda)).Save(directory_ / "gpu.argand"));
+  for (const std::string mode : {"", "--no-graph"}) {
+    EXPECT_THAT(Run("gpu.argand --data data --steps 3 --outputs out --save end " + mode),
+                Exits(0, "ran 3 steps"));
+    EXPECT_EQ(Read("out"), outputs_);
+    EXPECT_EQ(Read("end"), final_state_);
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace argand

@@ -1,0 +1,206 @@
+// What the CUDA back end asks of the driver, as the stand-in sees it.
+#include <numeric>
+
+#include "runtime/cuda/branches.h"
+#include "tests/gpusim/probe.h"
+#include "tests/runtime/test_programs.h"
+#include "tests/support/status_matchers.h"
+
+namespace argand {
+namespace {
+
+constexpr DeviceKind kCuda = DeviceKind::kCuda;
+
+class CudaTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (probe_ == nullptr) GTEST_SKIP() << "only the stand-in driver counts and checks calls";
+    probe_->Reset();
+  }
+
+  static State NewState(int ordinal = 0) {
+    return State(Device::Open({.kind = kCuda, .ordinal = ordinal}).value());
+  }
+
+  // The accumulator, prepared, with x = {10, 20}.
+  static Step Accumulate(const State& state, bool use_graph = true) {
+    Step step = Step::Create(Finish(Accumulator(kCuda)), state, {.use_graph = use_graph}).value();
+    EXPECT_OK(step.SetInput("x", Floats({10, 20})));
+    EXPECT_OK(step.SetInput("label", Array::Scalar<int64_t>(0)));
+    EXPECT_OK(step.Prepare());
+    return step;
+  }
+
+  // Runs a faulty program once, and gives the stand-in's complaint.
+  std::string ViolationOf(const ProgramBuilder& builder) {
+    {
+      Step step = Step::Create(Finish(builder), NewState()).value();
+      absl::Status status = step.Replay();
+      status.Update(step.Synchronize());
+      EXPECT_FALSE(status.ok());
+    }
+    const std::string violation = probe_->LastViolation();
+    probe_->Reset();
+    return violation;
+  }
+
+  gpusim::Probe* probe_ = gpusim::Probe::Find();
+};
+
+TEST_F(CudaTest, AReplayIsOneGraphLaunchAndNothingElse) {
+  const State state = NewState();
+  Step step = Accumulate(state);
+  EXPECT_EQ(probe_->Count().captures, 1);
+  EXPECT_EQ(probe_->Count().graph_nodes, 5);
+
+  probe_->Reset();
+  for (int i = 0; i < 20; ++i) ASSERT_OK(step.Replay());
+  const gpusim::Counters counters = probe_->Count();
+  EXPECT_EQ(counters.graph_launches, 20);
+  EXPECT_EQ(counters.kernel_launches, 0);
+  EXPECT_EQ(counters.captures, 0);
+  EXPECT_EQ(counters.allocations, 0);
+  EXPECT_EQ(counters.synchronizations, 0);
+  EXPECT_EQ(counters.copies, 0);
+  EXPECT_EQ(state.Read("w").value(), Floats({201, 402}));
+}
+
+TEST_F(CudaTest, WithoutAGraphEachNodeIsOneLaunch) {
+  Step step = Accumulate(NewState(), /*use_graph=*/false);
+  ASSERT_OK(step.Replay());
+  EXPECT_EQ(probe_->Count().kernel_launches, 5);
+  EXPECT_EQ(probe_->Count().captures, 0);
+}
+
+TEST_F(CudaTest, NewValuesCostCopiesAndOnlyNewAddressesACapture) {
+  State state = NewState();
+  Step step = Accumulate(state);
+  const BorrowedBuffer weights = Lend(kCuda, Floats({0, 0}));
+  probe_->Reset();
+  ASSERT_OK(step.SetInput("x", Floats({1, 1})));
+  ASSERT_OK(state.Write("w", Floats({1, 1})));
+  ASSERT_OK(step.Replay());
+  EXPECT_EQ(probe_->Count().copies, 2);
+  EXPECT_EQ(probe_->Count().captures, 0);
+  EXPECT_EQ(probe_->Count().allocations, 0);
+  EXPECT_EQ(probe_->Count().synchronizations, 0);
+
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_OK(state.Bind("w", weights));
+    ASSERT_OK(step.Replay());
+  }
+  EXPECT_EQ(probe_->Count().captures, 1);
+}
+
+TEST_F(CudaTest, ReplaysQueuedBehindABadIndexLeaveTheStateAlone) {
+  const State state = NewState();
+  Step step = Accumulate(state);
+  for (const int64_t label : {0, 12, 0, 13}) {
+    ASSERT_OK(step.SetInput("label", Array::Scalar(label)));
+    ASSERT_OK(step.Replay());
+  }
+  EXPECT_THAT(state.Read("w"), FailsWith("label 12 is outside"));
+  EXPECT_EQ(state.Read("w").value(), Floats({11, 22}));
+}
+
+TEST_F(CudaTest, UploadsMoreThanItsPinnedMemoryHolds) {
+  Array value(DType::kI64, {(9 << 20) / 8 + 1});
+  std::iota(value.values<int64_t>().begin(), value.values<int64_t>().end(), 0);
+  ProgramBuilder builder = BuilderFor(kCuda);
+  builder.State("table", value.dtype(), value.shape());
+  State state = NewState();
+  ASSERT_OK(state.Add(Finish(builder)));
+  ASSERT_OK(state.Write("table", value));
+  EXPECT_TRUE(state.Read("table").value() == value);
+}
+
+TEST_F(CudaTest, KeepsAnOperandTableUpToDate) {
+  ProgramBuilder builder = BuilderFor(kCuda);
+  const schema::Operand x = builder.Input("x", DType::kF32, {2});
+  builder.AddNode(
+      schema::CudaKernelT{
+          .symbol = "add_by_table", .blocks = 2, .threads = 1, .operand_table = true},
+      {x, x, builder.Output("y", DType::kF32, {2})});
+  ASSERT_OK_AND_ASSIGN(Step step, Step::Create(Finish(builder), NewState()));
+  for (const float value : {1.0F, 5.0F}) {
+    ASSERT_OK(step.BindInput("x", Lend(kCuda, Floats({value, 3}))));
+    ASSERT_OK(step.Replay());
+    EXPECT_EQ(step.ReadOutput("y").value(), Floats({2 * value, 6}));
+  }
+}
+
+// The stand-in's cuBLAS writes its workspace, so two branches that shared one would race.
+TEST_F(CudaTest, IndependentProductsHaveWorkspacesOfTheirOwn) {
+  const auto allocations_of = [&](const std::vector<uint32_t>& after) {
+    ProgramBuilder builder = BuilderFor(kCuda);
+    const schema::Operand x = builder.Constant(Floats({3}));
+    builder.AddNode(ScalarProduct(), {x, x, builder.Output("a", DType::kF32, {1})});
+    builder.AddNode(ScalarProduct(), {x, x, builder.Output("b", DType::kF32, {1})}, after);
+    probe_->Reset();
+    Step step = Step::Create(Finish(builder), NewState()).value();
+    EXPECT_OK(step.Replay());
+    for (const char* name : {"a", "b"}) EXPECT_EQ(step.ReadOutput(name).value(), Floats({9}));
+    return probe_->Count().allocations;
+  };
+  EXPECT_EQ(allocations_of({}), allocations_of({0}) + 1);
+}
+
+TEST_F(CudaTest, FreesAllThatItAllocates) {
+  const int64_t before = probe_->LiveAllocations();
+  {
+    Step step = Accumulate(NewState());
+    ASSERT_OK(step.Replay());
+    EXPECT_GT(probe_->LiveAllocations(), before);
+  }
+  EXPECT_EQ(probe_->LiveAllocations(), before);
+}
+
+TEST_F(CudaTest, BorrowsOnlyMemoryOfItsOwnDevice) {
+  State state = NewState(/*ordinal=*/1);
+  Step step = Accumulate(state);
+  for (const DeviceKind kind : {DeviceKind::kCpu, kCuda}) {
+    EXPECT_THAT(state.Bind("w", Lend(kind, Floats({0, 0}))), FailsWith("is not on CUDA device 1"));
+  }
+  ASSERT_OK(step.Replay());
+  EXPECT_EQ(state.Read("w").value(), Floats({11, 22}));
+}
+
+TEST_F(CudaTest, RefusesAnAbsentDeviceAndCodeForALaterOne) {
+  EXPECT_THAT(Device::Open({.kind = kCuda, .ordinal = 2}), FailsWith("there is no CUDA device 2"));
+  ProgramBuilder builder = Accumulator(kCuda);
+  builder.program().architecture = "sm_120";
+  EXPECT_THAT(Step::Create(Finish(builder), NewState()), FailsWith("compiled for sm_120"));
+}
+
+// The capture must add no edge of its own that would hide the compiler's mistake.
+TEST_F(CudaTest, AScheduleThatLacksAnEdgeIsCaught) {
+  ProgramBuilder builder = BuilderFor(kCuda);
+  const schema::Operand x = builder.Constant(Floats({1}));
+  const schema::Operand y = builder.Output("y", DType::kF32, {1});
+  AddKernel(builder, "add", 1, {x, x, y});
+  AddKernel(builder, "add", 1, {x, x, y});
+  EXPECT_THAT(ViolationOf(builder), testing::HasSubstr("race between unordered work"));
+}
+
+TEST_F(CudaTest, AKernelThatOverrunsItsOutputIsCaught) {
+  ProgramBuilder builder = BuilderFor(kCuda);
+  const schema::Operand x = builder.Constant(Floats({1, 2}));
+  AddKernel(builder, "add", 2, {x, x, builder.Output("y", DType::kF32, {1})});
+  EXPECT_THAT(ViolationOf(builder), testing::HasSubstr("out-of-bounds"));
+}
+
+using cuda::Placement;
+using Graph = std::vector<std::vector<uint32_t>>;
+
+TEST(BranchesTest, ForksAndJoinsADiamond) {
+  EXPECT_EQ(cuda::PlaceOnBranches(Graph{{}, {0}, {0}, {1, 2}}, 8),
+            (std::vector<Placement>{{0, {}}, {0, {}}, {1, {0}}, {0, {2}}}));
+}
+
+TEST(BranchesTest, ReusesTheStalestBranchWhenAllAreBusy) {
+  EXPECT_EQ(cuda::PlaceOnBranches(Graph(4), 2),
+            (std::vector<Placement>{{0, {}}, {1, {}}, {0, {}}, {1, {}}}));
+}
+
+}  // namespace
+}  // namespace argand
