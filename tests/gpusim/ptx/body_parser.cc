@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "tests/gpusim/ptx/contraction.h"
 #include "tests/gpusim/ptx/statement.h"
 
 namespace argand::gpusim {
@@ -84,6 +85,7 @@ class BodyParser {
   }
 
   void ParseLabel(const std::string& name) {
+    contraction_.BeginBasicBlock();
     if (lexer_.Accept(".branchtargets")) {
       do {
         tables_[name].push_back(lexer_.Next());
@@ -120,6 +122,7 @@ class BodyParser {
         if (!operands.empty()) lexer_.Expect(",");
         operands.push_back(ParseOperand());
       }
+      contraction_.Rewrite(instruction, operands);
       Decode(instruction, std::move(operands));
     }
     lexer_.Expect(";");
@@ -212,6 +215,7 @@ class BodyParser {
   Symbols& symbols_;
   const Program& program_;
   Function& function_;
+  Contraction contraction_{function_};
   std::map<std::string, int> labels_;
   std::map<std::string, std::vector<std::string>> tables_;
   std::vector<std::pair<int, std::string>> branches_;

@@ -21,17 +21,35 @@ Wide Widen(Type type, Bits value) {
 
 Bits LowBits(Bits count) { return count >= 64 ? ~Bits{0} : (Bits{1} << count) - 1; }
 
+Type TakeScalarType(Statement& s) {
+  const Type type = s.TakeType();
+  if (type.count != 1 || type.is_float()) s.Reject();
+  return type;
+}
+
 // `kFunction` takes the statement's type and kArity operands.
 template <size_t kArity, auto kFunction>
 Action Typed(Statement& s) {
-  return Lanewise<kArity>(s, [type = s.TakeType()](auto... x) { return kFunction(type, x...); });
+  return Lanewise<kArity>(s,
+                          [type = TakeScalarType(s)](auto... x) { return kFunction(type, x...); });
 }
 
 // For operations whose low bits depend on neither width nor sign.
 template <size_t kArity, typename Operation>
 Action Untyped(Statement& s) {
-  s.TakeType();
+  TakeScalarType(s);
   return Lanewise<kArity>(s, Operation());
+}
+
+bool IsPacked(const Statement& s) { return s.Has("s16x2") || s.Has("u16x2"); }
+
+// Applies `function` to each element of a type that may be packed.
+template <typename Callable>
+Action Elementwise(Statement& s, Callable function) {
+  return Lanewise<2>(s, [function, type = s.TakeType()](Bits a, Bits b) {
+    const Bits low = function(type, a, b);
+    return type.count == 1 ? low : function(type, a >> 16, b >> 16) << 16 | (low & type.mask());
+  });
 }
 
 Bits HighProduct(Type type, Bits a, Bits b) {
@@ -65,6 +83,7 @@ Action WithCarry(Statement& s) {
 
 template <typename Operation>
 Action AddOrSubtract(Statement& s) {
+  if (IsPacked(s)) return Elementwise(s, [](Type, Bits a, Bits b) { return Operation()(a, b); });
   return s.Has("cc") ? WithCarry(s) : Untyped<2, Operation>(s);
 }
 
@@ -105,9 +124,13 @@ Bits Maximum(Type type, Bits a, Bits b) { return type.Rank(a) > type.Rank(b) ? a
 
 template <auto kChoose>
 Action Extremum(Statement& s) {
-  if (!s.Take("relu")) return Typed<2, kChoose>(s);
-  return Lanewise<2>(
-      s, [type = s.TakeType()](Bits a, Bits b) { return Maximum(type, kChoose(type, a, b), 0); });
+  return Elementwise(s, [relu = s.Take("relu")](Type type, Bits a, Bits b) {
+    return relu ? Maximum(type, kChoose(type, a, b), 0) : kChoose(type, a, b);
+  });
+}
+
+Bits AddDistance(Type type, Bits a, Bits b, Bits c) {
+  return Maximum(type, a, b) - Minimum(type, a, b) + c;
 }
 
 Bits ShiftLeft(Type, Bits a, uint32_t count) { return count < 64 ? a << count : 0; }
@@ -212,6 +235,7 @@ InstructionTable IntegerInstructions() {
       {"popc", Typed<1, PopulationCount>},
       {"prmt", Typed<3, Permute>},
       {"rem", Typed<2, Remainder>},
+      {"sad", Typed<3, AddDistance>},
       {"setp", Compare},
       {"shf", FunnelShift},
       {"shl", Typed<2, ShiftLeft>},

@@ -20,10 +20,24 @@ std::string Wrap(const std::string& body,
          "st.global.b32 [%d1], %r0; ret; }";
 }
 
+// Sets an environment variable until the end of the scope.
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const char* value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    setenv(name, value, 1);
+  }
+  ~ScopedVariable() { setenv(name_, old_.c_str(), 1); }
+
+ private:
+  const char* name_;
+  std::string old_;
+};
+
 class InstructionTest : public StandInTest {
  protected:
   std::vector<uint32_t> Evaluate(const std::string& body, int threads = 1) {
-    EXPECT_CUDA(Load(Wrap(body))) << log;
+    EXPECT_CUDA(Load(Wrap(body, ".version 8.0 .target sm_90"))) << log;
     const CUdeviceptr out = Allocate(4 * threads);
     EXPECT_CUDA(Execute("k", 1, threads, out));
     return Download<uint32_t>(out, threads);
@@ -39,6 +53,9 @@ TEST_F(InstructionTest, CornersFollowPtxAndNotTheHost) {
       {"rem.s32 %r0, -7, 2;", 0xFFFFFFFF},
       {"mul.hi.s32 %r0, -1, 2;", 0xFFFFFFFF},
       {"mul.hi.u32 %r0, -1, 2;", 1},
+      {"add.s16x2 %r0, 0x1FFFF, 0x10001;", 0x20000},
+      {"max.s16x2 %r0, 0x1FFFF, 0x80000002;", 0x10002},
+      {"sad.s32 %r0, -2, 3, 10;", 15},
       {"clz.b32 %r0, 0;", 32},
       {"popc.b32 %r0, -2;", 31},
       {"brev.b32 %r0, 6;", 0x60000000},
@@ -69,6 +86,19 @@ TEST_F(InstructionTest, CornersFollowPtxAndNotTheHost) {
       {"testp.subnormal.f32 %p0, 0f00000001; selp.b32 %r0, 1, 0, %p0;", 1},
       {"mov.b64 %d0, 0x500000007; { .reg .b32 tmp; mov.b64 {tmp, %r0}, %d0; }", 5}};
   for (const auto& [body, expected] : cases) EXPECT_EQ(Evaluate(body)[0], expected) << body;
+}
+
+TEST_F(InstructionTest, FusesOnRequestWhatAJitMayFuse) {
+  // (1 + 2^-12)^2 exceeds its rounding, 1 + 2^-11, by 2^-24.
+  const std::string square = "mov.b32 %r1, 0f3F800800; mul.f32 %r2, %r1, %r1;";
+  const ScopedVariable on("GPUSIM_FUSE", "1");
+  EXPECT_EQ(Evaluate(square + "add.f32 %r0, 0fBF801000, %r2;")[0], 0x33800000);
+  EXPECT_EQ(Evaluate(square + "sub.f32 %r0, %r2, 0f3F801000;")[0], 0x33800000);
+  EXPECT_EQ(Evaluate(square + "sub.f32 %r0, 0f3F801000, %r2;")[0], 0xB3800000);
+  EXPECT_EQ(Evaluate(square + "sub.rn.f32 %r0, %r2, 0f3F801000;")[0], 0);
+  EXPECT_EQ(Evaluate(square + "mov.b32 %r1, 0; sub.f32 %r0, %r2, 0f3F801000;")[0], 0);
+  const ScopedVariable off("GPUSIM_FUSE", "0");
+  EXPECT_EQ(Evaluate(square + "sub.f32 %r0, %r2, 0f3F801000;")[0], 0);
 }
 
 TEST_F(InstructionTest, LanesFromBlocksLaidOutAfterAShuffleStillJoinIt) {
@@ -135,11 +165,11 @@ TEST_F(InstructionTest, RefusesWhatADriverWouldNotLoad) {
 TEST_F(InstructionTest, PtxasHasTheLastWord) {
   // The interpreter knows add.bf16, but sm_80 does not.
   const std::string ptx = Wrap("add.bf16 %h0, %h1, %h1;");
-  setenv("GPUSIM_PTXAS", GPUSIM_PTXAS_PATH, 1);
+  const ScopedVariable on("GPUSIM_PTXAS", GPUSIM_PTXAS_PATH);
   EXPECT_EQ(Load(ptx), CUDA_ERROR_INVALID_PTX);
   EXPECT_THAT(log, HasSubstr("ptxas refuses"));
   EXPECT_CUDA(Load(Wrap("mov.b32 %r0, 1;"))) << log;
-  unsetenv("GPUSIM_PTXAS");
+  const ScopedVariable off("GPUSIM_PTXAS", "");
   int registers = 0;
   ASSERT_CUDA(cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, Kernel("k")));
   EXPECT_GT(registers, 0);
