@@ -72,8 +72,8 @@ Val OfHeadroomExponent(Val magnitude, double (*function)(int)) {
 Val OfModeratingExponent(Parts z, double (*function)(int)) {
   const int range = FormatOf(z.re).max_exponent;
   const Val larger = LargerPart(z);
-  const Val unless_large = Select(larger < TwoTo(-3 * range / 8),
-                                  larger.Scalar(function(3 * range / 4)), function(0));
+  const Val unless_large =
+      Select(larger < TwoTo(-3 * range / 8), larger.Scalar(function(3 * range / 4)), function(0));
   return Select(larger > TwoTo(range / 2 - 4), function(-range / 2 - 4), unless_large);
 }
 
@@ -104,8 +104,8 @@ Hyperbolic HyperbolicOf(Val x) {
 // The zero with the sign of x * y, even if one of them is not finite.
 Val ZeroSignedAs(Val x, Val y) { return CopySign(0, x) * CopySign(0, y); }
 
-// |z|² - 1 with about twice the digits, for |z| near 1. Each part is cut at a fixed bit, which makes
-// the leading products and sums exact, fused or not.
+// |z|² - 1 with about twice the digits, for |z| near 1. Each part is cut at a fixed bit, which
+// makes the leading products and sums exact, fused or not.
 Val SquaredModulusLessOne(Parts z) {
   const int bits = (FormatOf(z.re).digits - 1) / 2;
   const auto split = [&](Val x) {

@@ -153,7 +153,9 @@ class Splitter {
       operands.push_back(HoldsComplex(x) ? FullPartsOf(x).*part : b_(x));
       if (HoldsComplex(x)) parts.push_back(operands.back());
     }
-    const auto is_like_first = [&](Val x) { return IsZero(x) && IsNegative(x) == IsNegative(parts[0]); };
+    const auto is_like_first = [&](Val x) {
+      return IsZero(x) && IsNegative(x) == IsNegative(parts[0]);
+    };
     if (!llvm::all_of(parts, is_like_first)) return b_.Remake(op, operands);
     return parts[0].Scalar(*ir::SplatValue(parts[0].value()));
   }

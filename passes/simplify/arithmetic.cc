@@ -81,7 +81,8 @@ Val SmallPower(ir::PowOp op, Builder& b) {
   if (is(3)) return widened([](Val y) { return y * y * y; });
   if (!IsInexact(x.dtype())) return {};
   if (is(-1)) return 1 / x;
-  if (is(-2)) return widened([](Val y) { return 1 / (y * y); });
+  // Squaring first would overflow where the result is merely small.
+  if (is(-2)) return widened([](Val y) { return Pow(1 / y, 2); });
   if (is(0.5)) return Sqrt(x);
   if (is(-0.5)) return widened([](Val y) { return 1 / Sqrt(y); });
   return {};

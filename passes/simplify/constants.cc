@@ -63,8 +63,8 @@ Val PointwiseOfScalars(ir::Primitive op, Builder& b) {
     if (!constant) return {};
     operands.push_back(ir::ToArray(constant.getValue()));
   }
-  const std::optional<Array> result =
-      ir::interpreter::EvaluatePointwise(op, llvm::to_vector_of<const Array*>(llvm::make_pointer_range(operands)));
+  const std::optional<Array> result = ir::interpreter::EvaluatePointwise(
+      op, llvm::to_vector_of<const Array*>(llvm::make_pointer_range(operands)));
   return result ? b.Constant(*result) : Val();
 }
 

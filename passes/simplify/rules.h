@@ -22,8 +22,8 @@ class Rules {
   template <typename... Ops>
   void Add(Val (*... rules)(Ops, Builder&)) {
     (rules_.emplace_back([rules](mlir::Operation* op, Builder& b) {
-       return isa<Ops>(op) ? rules(cast<Ops>(op), b) : Val();
-     }),
+      return isa<Ops>(op) ? rules(cast<Ops>(op), b) : Val();
+    }),
      ...);
   }
 

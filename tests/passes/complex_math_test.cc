@@ -71,12 +71,12 @@ class ComplexMathTest : public testing::Test {
         }
         return %out : $0
       })";
-    const absl::StatusOr<NamedArrays> outputs = ir::InterpretText(
-        absl::Substitute(program, ir::TypeText(DTypeOf<Complex>(), shape),
-                         ir::TypeText(DTypeOf<Real>(), shape), ir::TypeText(DType::kBool, shape),
-                         z.size()),
-        {{"z", Array::Of(shape, z)}, {"w", Array::Of(shape, w)}},
-        "func.func(lower-complex,simplify)");
+    const absl::StatusOr<NamedArrays> outputs =
+        ir::InterpretText(absl::Substitute(program, ir::TypeText(DTypeOf<Complex>(), shape),
+                                           ir::TypeText(DTypeOf<Real>(), shape),
+                                           ir::TypeText(DType::kBool, shape), z.size()),
+                          {{"z", Array::Of(shape, z)}, {"w", Array::Of(shape, w)}},
+                          "func.func(lower-complex,simplify)");
     EXPECT_TRUE(outputs.ok()) << outputs.status();
     if (!outputs.ok()) return Numbers(z.size());
     const auto result = outputs->at("result").values<Complex>();
@@ -174,8 +174,10 @@ TYPED_TEST(ComplexMathTest, FunctionsTreatInfinitiesAndNaNsAsC99Does) {
     for (size_t i = 0; i < z.size(); ++i) {
       Exact expected = exact(z[i]);
       // C99 leaves open the sign of a part that comes with a NaN.
-      if (std::isnan(expected.imag())) expected.real(std::copysign(expected.real(), result[i].real()));
-      if (std::isnan(expected.real())) expected.imag(std::copysign(expected.imag(), result[i].imag()));
+      if (std::isnan(expected.imag()))
+        expected.real(std::copysign(expected.real(), result[i].real()));
+      if (std::isnan(expected.real()))
+        expected.imag(std::copysign(expected.imag(), result[i].imag()));
       ASSERT_TRUE(this->IsNear(result[i], expected)) << op << z[i];
     }
   }
@@ -206,7 +208,8 @@ TYPED_TEST(ComplexMathTest, LogKeepsItsSmallRealPartNearTheUnitCircle) {
 TYPED_TEST(ComplexMathTest, ModulusIsAccurateOverTheWholeRange) {
   for (const auto& z : this->RandomRanges()) {
     const auto result = this->Run(R"(%r = argand.abs %z : ($0) -> $1
-                                     %result = argand.convert %r : ($1) -> $0)", z, z);
+                                     %result = argand.convert %r : ($1) -> $0)",
+                                  z, z);
     for (size_t i = 0; i < z.size(); ++i) {
       ASSERT_TRUE(this->IsNear(result[i], std::abs(Exact(z[i])))) << z[i];
     }
@@ -244,7 +247,8 @@ TYPED_TEST(ComplexMathTest, ArithmeticAgreesWhicheverPartsAreKnownToBeZero) {
       %$0_im = argand.imag %$0 : ($$0) -> $$1
       %$0_zero = argand.constant dense<0.0> : $$1
       %$0_kept = argand.complex %$0_$1, %$0_$2 : ($$1, $$1) -> $$0
-      )", name, parts & 1 ? "re" : "zero", parts & 2 ? "im" : "zero");
+      )",
+                            name, parts & 1 ? "re" : "zero", parts & 2 ? "im" : "zero");
   };
   const auto kept = [](Exact v, int parts) {
     return Exact(parts & 1 ? v.real() : 0, parts & 2 ? v.imag() : 0);
@@ -252,8 +256,9 @@ TYPED_TEST(ComplexMathTest, ArithmeticAgreesWhicheverPartsAreKnownToBeZero) {
   for (const auto& [op, exact] : operations) {
     for (int kinds = 0; kinds < 9; ++kinds) {
       const int z_parts = 1 + kinds / 3, w_parts = 1 + kinds % 3;
-      const auto result = this->Run(
-          keep("z", z_parts) + keep("w", w_parts) + "%result = argand." + op + " %z_kept, %w_kept : $0", z, w);
+      const auto result = this->Run(keep("z", z_parts) + keep("w", w_parts) + "%result = argand." +
+                                        op + " %z_kept, %w_kept : $0",
+                                    z, w);
       for (size_t i = 0; i < z.size(); ++i) {
         const Exact a = kept(z[i], z_parts), b = kept(w[i], w_parts);
         const long double condition = op == "pow" ? 1 + std::abs(b * std::log(a)) : 1;
@@ -285,7 +290,8 @@ TYPED_TEST(ComplexMathTest, ArithmeticHasTheKnownAnswers) {
   };
   for (const auto& [op, z, w, expected] : rows) {
     using Complex = typename TestFixture::Complex;
-    EXPECT_TRUE(this->IsNear(this->Binary(op, {Complex(z)}, {Complex(w)})[0], expected)) << op << z << w;
+    EXPECT_TRUE(this->IsNear(this->Binary(op, {Complex(z)}, {Complex(w)})[0], expected))
+        << op << z << w;
   }
 }
 
@@ -296,7 +302,8 @@ TYPED_TEST(ComplexMathTest, TanhAndSigmoidSaturate) {
   const auto sigmoid = this->Run(R"(%minus = argand.neg %z : $0
                                     %exp = argand.exp %minus : $0
                                     %sum = argand.add %w, %exp : $0
-                                    %result = argand.div %w, %sum : $0)", {-500}, {1});
+                                    %result = argand.div %w, %sum : $0)",
+                                 {-500}, {1});
   EXPECT_TRUE(this->IsNear(sigmoid[0], std::exp(-500.0L)));
 }
 
@@ -305,8 +312,10 @@ TYPED_TEST(ComplexMathTest, AKnownZeroKeepsItsSideOfABranchCutAndItsNaN) {
                            %x = argand.convert %re : ($1) -> $0
                           )";
   const std::string root = "\n%result = argand.sqrt %y : $0";
-  EXPECT_TRUE(this->IsNear(this->Run(x + "%y = argand.conj %x : $0" + root, {-4}, {0})[0], {0, -2}));
-  EXPECT_TRUE(this->IsNear(this->Run(x + "%y = argand.sub %x, %w : $0" + root, {1}, {5})[0], {0, 2}));
+  EXPECT_TRUE(
+      this->IsNear(this->Run(x + "%y = argand.conj %x : $0" + root, {-4}, {0})[0], {0, -2}));
+  EXPECT_TRUE(
+      this->IsNear(this->Run(x + "%y = argand.sub %x, %w : $0" + root, {1}, {5})[0], {0, 2}));
   const std::string times_zero = R"(%zero = argand.constant dense<(0.0, 0.0)> : $0
                                     %result = argand.mul %x, %zero : $0)";
   EXPECT_TRUE(std::isnan(this->Run(x + times_zero, {kInf}, {0})[0].real()));
@@ -319,7 +328,8 @@ TYPED_TEST(ComplexMathTest, ComparisonsSeeBothParts) {
   const auto where = [&](const std::string& condition) {
     return this->Run("%c = argand." + condition + R"( -> $2
                      %minus = argand.neg %w : $0
-                     %result = argand.select %c, %w, %minus : ($2, $0, $0) -> $0)", z, w);
+                     %result = argand.select %c, %w, %minus : ($2, $0, $0) -> $0)",
+                     z, w);
   };
   EXPECT_EQ(where("compare eq %z, %w : ($0, $0)"), (Numbers{w[0], -w[1], -w[2], -w[3]}));
   EXPECT_EQ(where("compare ne %z, %w : ($0, $0)"), (Numbers{-w[0], w[1], w[2], w[3]}));

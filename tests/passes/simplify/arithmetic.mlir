@@ -123,12 +123,12 @@ func.func @power_minus_1(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 
-// CHECK-LABEL: @power_minus_2_of_f16_squares_in_f32(
+// CHECK-LABEL: @power_minus_2_of_f16_inverts_first_in_f32(
 // CHECK: argand.convert %arg0 : (tensor<4xf16>) -> tensor<4xf32>
-// CHECK-NEXT: argand.mul
 // CHECK-NEXT: argand.div
+// CHECK-NEXT: argand.mul
 // CHECK-NEXT: argand.convert
-func.func @power_minus_2_of_f16_squares_in_f32(%x: tensor<4xf16>) -> tensor<4xf16> {
+func.func @power_minus_2_of_f16_inverts_first_in_f32(%x: tensor<4xf16>) -> tensor<4xf16> {
   %e = argand.constant dense<-2.0> : tensor<f16>
   %y = argand.pow %x, %e : (tensor<4xf16>, tensor<f16>) -> tensor<4xf16>
   return %y : tensor<4xf16>
