@@ -10,3 +10,15 @@ argand_test(gpusim_test STAND_IN
   LIBRARIES argand_support gpusim_cublas gpusim_cuda gpusim_probe)
 target_compile_definitions(gpusim_test PRIVATE
   GPUSIM_KERNELS_PTX="${kernels_ptx}" GPUSIM_PTXAS_PATH="${PTXAS}")
+
+if(ARGAND_BUILD_COMPILER)
+  find_program(LLVM_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+  set(llvm_ptx ${CMAKE_CURRENT_BINARY_DIR}/llvm_kernels.ptx)
+  add_custom_command(OUTPUT ${llvm_ptx}
+    COMMAND ${LLVM_CLANG} -S -x c++ -std=c++20 -O2 -ffp-contract=off -I${PROJECT_SOURCE_DIR}
+            --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx80
+            ${CMAKE_CURRENT_SOURCE_DIR}/llvm_kernels.cu -o ${llvm_ptx}
+    DEPENDS llvm_kernels.cu llvm_formulas.h)
+  target_sources(gpusim_test PRIVATE llvm_test.cc ${llvm_ptx})
+  target_compile_definitions(gpusim_test PRIVATE GPUSIM_LLVM_PTX="${llvm_ptx}")
+endif()
