@@ -1,0 +1,11 @@
+// Everything that builds a program. None of it includes a header of MLIR's.
+#pragma once
+
+#include "frontend/gradients.h"
+#include "frontend/layers.h"
+#include "frontend/linear_algebra.h"
+#include "frontend/optimizers.h"
+#include "frontend/pointwise.h"
+#include "frontend/program.h"
+#include "frontend/reductions.h"
+#include "frontend/views.h"

@@ -1,0 +1,100 @@
+// What a Program and its tensors share. Internal to the frontend.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "llvm/ADT/MapVector.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include "frontend/program.h"
+#include "ir/builder.h"
+
+namespace argand::frontend {
+
+using Vals = llvm::ArrayRef<ir::Val>;
+
+inline constexpr const char* kNoValue = "a tensor was used before it was given a value";
+
+enum class StateKind { kParameter, kBuffer, kHyperparameter, kSlot };
+
+struct StateRecord {
+  StateKind kind;
+  mlir::BlockArgument start;
+  // Null if the value comes at load.
+  mlir::DenseIntOrFPElementsAttr initial;
+  // What the next entry point stores, if anything.
+  mlir::Value assigned;
+  // The same behind a `stop_gradient`, once it has been read.
+  mlir::Value reread;
+  // Whether an entry point takes it.
+  bool used = false;
+};
+
+// Ops are built in one block that belongs to no entry point, whose arguments are all the inputs
+// and states. An entry point is a copy of the part of it that its results depend on.
+//
+// Whatever builds an op or reports a mistake does so at the open CallScope.
+class Graph : public std::enable_shared_from_this<Graph> {
+ public:
+  explicit Graph(const ProgramOptions& options);
+
+  static Graph& Of(const Program& program) { return *program.graph_; }
+  // These take tensors that are ok().
+  static Graph& Of(const Tensor& tensor) { return *tensor.graph_; }
+  static mlir::Value ValueOf(const Tensor& tensor) {
+    return mlir::Value::getFromOpaquePointer(tensor.value_);
+  }
+
+  // Runs `build` on the operands, unless one of them or their program has failed. An error that it
+  // emits fails the program.
+  static Tensor Apply(llvm::ArrayRef<Operand> operands, llvm::function_ref<ir::Val(Vals)> build);
+  Tensor Build(llvm::ArrayRef<Operand> operands, llvm::function_ref<ir::Val(Vals)> build);
+
+  Tensor Wrap(mlir::Value value);
+  ir::Builder& builder() { return builder_; }
+  ir::Builder& BuilderAt(mlir::Location location);
+
+  const absl::Status& status() const { return status_; }
+  Tensor Reject(const std::string& reason);
+  // For a mistake with no program to blame: it fails whichever program uses the tensor.
+  static Tensor Orphan(const std::string& reason) { return Of(Program()).Reject(reason); }
+  // Rejects a shape that no tensor can have.
+  bool CheckType(DType dtype, const Shape& shape);
+
+  Tensor DeclareInput(const std::string& name, DType dtype, const Shape& shape);
+  // Hyperparameters and slots may be declared again, if in just the same way.
+  Variable DeclareState(const std::string& name, StateKind kind, DType dtype, const Shape& shape,
+                        const Initializer& initializer);
+  StateRecord* FindState(const std::string& name);
+  std::vector<Variable> Parameters();
+
+  void AddEntry(const std::string& name, const NamedTensors& outputs);
+  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ToModule();
+
+ private:
+  mlir::Location CurrentLocation();
+  void Fail(std::string message);
+  ir::Val Resolve(const Operand& operand);
+  mlir::BlockArgument AddArgument(const std::string& name, DType dtype, const Shape& shape);
+  mlir::DenseIntOrFPElementsAttr Initialize(const std::string& name, DType dtype,
+                                            const Shape& shape, const Initializer& initializer);
+  Variable VariableOf(const std::string& name, mlir::Value start);
+  void ExtractEntry(const std::string& name, const NamedTensors& outputs, Vals values);
+
+  ProgramOptions options_;
+  absl::Status status_;
+  mlir::MLIRContext context_;
+  mlir::Block block_;
+  ir::Builder builder_;
+  // The name of each of the block's arguments.
+  std::vector<std::string> argument_names_;
+  llvm::MapVector<std::string, StateRecord, std::map<std::string, unsigned>> states_;
+  mlir::OwningOpRef<mlir::ModuleOp> entries_;
+};
+
+// The values that `roots` depend on, themselves included, by way of operands that `follows` allows.
+llvm::DenseSet<mlir::Value> Ancestors(llvm::ArrayRef<mlir::Value> roots,
+                                      llvm::function_ref<bool(mlir::OpOperand&)> follows);
+
+}  // namespace argand::frontend

@@ -1,0 +1,94 @@
+#include "frontend/pointwise.h"
+
+#include "frontend/graph.h"
+
+namespace argand {
+namespace {
+
+using frontend::Graph;
+using frontend::Vals;
+
+// An op that its operands alone define. The first one gives the location.
+template <typename Op>
+Tensor Primitive(llvm::ArrayRef<Operand> operands) {
+  const CallScope scope(Op::getOperationName().split('.').second, operands.front().location());
+  return Graph::Apply(operands, [](Vals x) { return x[0].builder().Make<Op>(x); });
+}
+
+template <typename Op>
+Tensor Unary(const Tensor& x, Location at) {
+  return Primitive<Op>(Operand(x, at));
+}
+
+Tensor Compare(ir::Comparison comparison, const Operand& a, const Operand& b) {
+  const CallScope scope("compare", a.location());
+  return Graph::Apply({a, b}, [&](Vals x) { return ir::Compare(comparison, {x[0], x[1]}); });
+}
+
+}  // namespace
+
+Tensor operator-(const Operand& x) { return Primitive<ir::NegOp>(x); }
+Tensor operator+(const Operand& a, const Operand& b) { return Primitive<ir::AddOp>({a, b}); }
+Tensor operator-(const Operand& a, const Operand& b) { return Primitive<ir::SubOp>({a, b}); }
+Tensor operator*(const Operand& a, const Operand& b) { return Primitive<ir::MulOp>({a, b}); }
+Tensor operator/(const Operand& a, const Operand& b) { return Primitive<ir::DivOp>({a, b}); }
+Tensor operator&(const Operand& a, const Operand& b) { return Primitive<ir::AndOp>({a, b}); }
+Tensor operator|(const Operand& a, const Operand& b) { return Primitive<ir::OrOp>({a, b}); }
+Tensor operator^(const Operand& a, const Operand& b) { return Primitive<ir::XorOp>({a, b}); }
+
+Tensor Equal(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kEq, a, b); }
+Tensor NotEqual(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kNe, a, b); }
+Tensor operator<(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kLt, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kLe, a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kGt, a, b); }
+Tensor operator>=(const Operand& a, const Operand& b) { return Compare(ir::Comparison::kGe, a, b); }
+
+Tensor Abs(const Tensor& x, Location at) { return Unary<ir::AbsOp>(x, at); }
+Tensor Sign(const Tensor& x, Location at) { return Unary<ir::SignOp>(x, at); }
+Tensor Floor(const Tensor& x, Location at) { return Unary<ir::FloorOp>(x, at); }
+Tensor Round(const Tensor& x, Location at) { return Unary<ir::RoundOp>(x, at); }
+Tensor Sqrt(const Tensor& x, Location at) { return Unary<ir::SqrtOp>(x, at); }
+Tensor Exp(const Tensor& x, Location at) { return Unary<ir::ExpOp>(x, at); }
+Tensor Expm1(const Tensor& x, Location at) { return Unary<ir::Expm1Op>(x, at); }
+Tensor Log(const Tensor& x, Location at) { return Unary<ir::LogOp>(x, at); }
+Tensor Log1p(const Tensor& x, Location at) { return Unary<ir::Log1pOp>(x, at); }
+Tensor Sin(const Tensor& x, Location at) { return Unary<ir::SinOp>(x, at); }
+Tensor Cos(const Tensor& x, Location at) { return Unary<ir::CosOp>(x, at); }
+Tensor Tanh(const Tensor& x, Location at) { return Unary<ir::TanhOp>(x, at); }
+Tensor Erf(const Tensor& x, Location at) { return Unary<ir::ErfOp>(x, at); }
+Tensor Conj(const Tensor& x, Location at) { return Unary<ir::ConjOp>(x, at); }
+Tensor Real(const Tensor& x, Location at) { return Unary<ir::RealOp>(x, at); }
+Tensor Imag(const Tensor& x, Location at) { return Unary<ir::ImagOp>(x, at); }
+Tensor StopGradient(const Tensor& x, Location at) { return Unary<ir::StopGradientOp>(x, at); }
+
+Tensor Complex(const Operand& a, const Operand& b) { return Primitive<ir::ComplexOp>({a, b}); }
+Tensor Pow(const Operand& a, const Operand& b) { return Primitive<ir::PowOp>({a, b}); }
+Tensor Maximum(const Operand& a, const Operand& b) { return Primitive<ir::MaxOp>({a, b}); }
+Tensor Minimum(const Operand& a, const Operand& b) { return Primitive<ir::MinOp>({a, b}); }
+Tensor Atan2(const Operand& a, const Operand& b) { return Primitive<ir::Atan2Op>({a, b}); }
+Tensor Hypot(const Operand& a, const Operand& b) { return Primitive<ir::HypotOp>({a, b}); }
+Tensor CopySign(const Operand& a, const Operand& b) { return Primitive<ir::CopySignOp>({a, b}); }
+Tensor Quot(const Operand& a, const Operand& b) { return Primitive<ir::QuotOp>({a, b}); }
+Tensor Rem(const Operand& a, const Operand& b) { return Primitive<ir::RemOp>({a, b}); }
+
+Tensor Select(const Tensor& condition, const Operand& a, const Operand& b, Location at) {
+  return Primitive<ir::SelectOp>({Operand(condition, at), a, b});
+}
+
+Tensor Convert(const Tensor& x, DType dtype, Location at) {
+  if (x.dtype() == dtype) return x;
+  const CallScope scope("convert", at);
+  return Graph::Apply({x}, [&](Vals v) { return ir::Convert(v[0], dtype); });
+}
+
+Tensor CheckIndex(const Tensor& x, int64_t bound, const std::string& what, Location at) {
+  const CallScope scope("check_index", at);
+  return Graph::Apply({x}, [&](Vals v) { return ir::CheckIndex(v[0], bound, what); });
+}
+
+Tensor Relu(const Tensor& x, Location at) {
+  const CallScope scope("relu", at);
+  return Select(x <= 0, 0, x);
+}
+
+}  // namespace argand
