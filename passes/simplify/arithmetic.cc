@@ -108,7 +108,7 @@ bool IsExact(ir::ConvertOp op) {
   const DType from = ir::DTypeOf(op.getX());
   const DType to = ir::DTypeOf(op.getResult());
   // A float is safe only in a wider one: f16 has more digits than bf16, but less range.
-  if (IsInexact(from) && !(IsInexact(to) && ByteSize(to) > ByteSize(from))) return false;
+  if (IsInexact(from) && (!IsInexact(to) || ByteSize(to) <= ByteSize(from))) return false;
   return SignificantBits(to, op.getContext()) >= SignificantBits(from, op.getContext());
 }
 
