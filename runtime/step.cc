@@ -203,7 +203,7 @@ class Step::Impl {
   std::vector<void*> addresses_;
 };
 
-absl::StatusOr<Step> Step::Create(const Artifact& artifact, State state,
+absl::StatusOr<Step> Step::Create(const Artifact& artifact, const State& state,
                                   const StepOptions& options) {
   ARGAND_ASSIGN_OR_RETURN(const size_t entry, artifact.FindEntry(options.entry));
   Backend& backend = *state.impl_->backend;

@@ -27,7 +27,7 @@ struct StepOptions {
 class Step {
  public:
   // Loads the code onto the state's device, and adds `artifact` to `state`.
-  static absl::StatusOr<Step> Create(const Artifact& artifact, State state,
+  static absl::StatusOr<Step> Create(const Artifact& artifact, const State& state,
                                      const StepOptions& options = {});
 
   Step(Step&&) noexcept;

@@ -55,7 +55,7 @@ class Graph {
 
 TEST(ScheduleTest, RunsEachTaskOnceAndAfterItsDependencies) {
   constexpr uint32_t kNodes = 32;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   for (int threads : {1, 2, 3, 7}) {
     Graph graph(threads);
     // Not atomic, so that ThreadSanitizer checks the ordering too.

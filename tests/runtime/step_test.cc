@@ -42,7 +42,7 @@ class StepTest : public testing::TestWithParam<Variant> {
 
   // The two devices report a fault from different calls.
   absl::Status TrainAndWait(const std::vector<float>& x, int64_t label) {
-    const absl::Status replayed = Train(step_, x, label);
+    absl::Status replayed = Train(step_, x, label);
     if (kind() == DeviceKind::kCpu) return replayed;
     EXPECT_OK(replayed);
     return step_.Synchronize();
@@ -213,7 +213,7 @@ TEST_P(StepTest, ObeysTheEdgesOfARandomGraph) {
   constexpr uint32_t kNodes = 60;
   ProgramBuilder builder = BuilderFor(kind());
   const schema::Operand one = builder.Constant(Floats({1}));
-  std::mt19937 random(5);
+  std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): tests repeat.
   std::vector<schema::Operand> values;
   std::vector<float> expected;
   for (uint32_t i = 0; i < kNodes; ++i) {
