@@ -52,7 +52,7 @@ absl::StatusOr<double> ReadLoss(const Step& step) {
 }
 
 absl::Status FitEqualizer(const Device& device) {
-  std::cout << "\nA complex64 radio equalizer, under complex Adam" << std::endl;
+  std::cout << "\nA complex64 radio equalizer, under complex Adam\n" << std::flush;
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, CompileAndSay(Equalizer(), device));
   ARGAND_ASSIGN_OR_RETURN(Step train, Step::Create(artifact, State(device)));
   Random random(1);
@@ -100,7 +100,7 @@ absl::StatusOr<double> Accuracy(Step& evaluate, const FashionMnist& data) {
 }
 
 absl::Status TrainClassifier(const Device& device, const std::string& directory) {
-  std::cout << "\nA 784-256-128-10 MLP on Fashion-MNIST, batch 64, under Adam" << std::endl;
+  std::cout << "\nA 784-256-128-10 MLP on Fashion-MNIST, batch 64, under Adam\n" << std::flush;
   ARGAND_ASSIGN_OR_RETURN(FashionMnist training, FashionMnist::Load("train", directory));
   ARGAND_ASSIGN_OR_RETURN(const FashionMnist test, FashionMnist::Load("t10k", directory));
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact,

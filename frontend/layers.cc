@@ -23,7 +23,7 @@ Linear::Linear(Program& program, const std::string& name, int64_t inputs, int64_
 
 Tensor Linear::operator()(const Tensor& x, Location at) const {
   const CallScope scope("linear", at);
-  const Tensor weight = weight_;
+  Tensor weight = weight_;
   if (!weight.ok()) return weight;
   if (x.rank() == 0 || x.shape().back() != weight.shape().back()) {
     return x.Reject("the last sizes must match, but the input is ", x.type_name(), " and '",

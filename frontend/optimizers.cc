@@ -14,8 +14,7 @@ using frontend::Widened;
 // The hyperparameter "group.name", which must start in [0, limit).
 Tensor Setting(const Gradients& gradients, const std::string& group, const std::string& name,
                double value, double limit = HUGE_VAL) {
-  const Tensor setting =
-      gradients.front().parameter.program().Hyperparameter(group + "." + name, value);
+  Tensor setting = gradients.front().parameter.program().Hyperparameter(group + "." + name, value);
   if (value >= 0 && value < limit) return setting;
   return setting.Reject(name, " must lie in [0, ", limit, "), but is ", value);
 }
