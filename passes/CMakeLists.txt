@@ -4,9 +4,18 @@ argand_library(argand_passes MLIR
   SOURCES
     autodiff.cc
     complex_math.cc
+    fusion/fuse.cc
+    fusion/groups.cc
+    fusion/outline.cc
+    fusion/roots.cc
     gradient_rules.cc
     infer_dtypes.cc
+    launch_order.cc
+    legalize.cc
     lower_complex.cc
+    machine.cc
+    pack_kernels.cc
+    plan_memory.cc
     simplify/arithmetic.cc
     simplify/broadcasts.cc
     simplify/complex.cc

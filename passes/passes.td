@@ -2,6 +2,9 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ArchOption : Option<"arch", "arch", "std::string", "\"x86-64-v3\"",
+                        "The machine to compile for, such as x86-64-v4, aarch64 or sm_90">;
+
 def InferDTypes : Pass<"infer-dtypes", "::mlir::ModuleOp"> {
   let summary = "Apply the precision policy and make every conversion explicit";
   let description = [{
@@ -29,6 +32,27 @@ def Simplify : Pass<"simplify", "::mlir::func::FuncOp"> {
   }];
 }
 
+def Legalize : Pass<"legalize", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite matmuls and reductions into the forms that a machine's kernels are good at";
+  let description = [{
+    A product with nothing to reuse becomes a reduction, 16-bit sums accumulate in f32, and a
+    reduction with too few results to keep the machine busy gets two stages.
+  }];
+  let options = [ArchOption];
+}
+
+def Fuse : Pass<"fuse", "::mlir::func::FuncOp"> {
+  let summary = "Gather all the ops into fusions, each of which runs in one loop nest";
+  let description = [{
+    Cheap ops are copied into each fusion that needs them. All state is written by the last kernel,
+    so that a step which fails has changed nothing.
+  }];
+  let options = [
+    ArchOption,
+    Option<"explain", "explain", "bool", "false", "Say in a remark why two neighbours stay apart">,
+  ];
+}
+
 def LowerComplex : Pass<"lower-complex", "::mlir::func::FuncOp"> {
   let summary = "Split the complex values in fusions into real and imaginary tensors";
   let description = [{
@@ -37,4 +61,13 @@ def LowerComplex : Pass<"lower-complex", "::mlir::func::FuncOp"> {
     `complex`, which only `yield` uses. `simplify` keeps that form. A complex `reduce prod` is an
     error.
   }];
+}
+
+def PackKernels : Pass<"pack-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Let small fusions that could run at the same time share one launch";
+  let options = [ArchOption];
+}
+
+def PlanMemory : Pass<"plan-memory", "::mlir::func::FuncOp"> {
+  let summary = "Lay the temporaries out in one arena, and make it safe to update state in place";
 }

@@ -102,7 +102,7 @@ Val PointwiseOfBroadcast(ir::Primitive op, Builder& b) {
 // A sum of n copies is a product with n, and their maximum or minimum is any of them.
 Val ReductionOfBroadcast(ir::ReduceOp op, Builder& b) {
   auto broadcast = op.getX().getDefiningOp<ir::BroadcastOp>();
-  if (!broadcast) return {};
+  if (!broadcast || IsFused(op)) return {};
   const Shape shape = AlignedShape(broadcast);
   int64_t copies = 1;
   for (int64_t axis : op.getAxes()) copies *= b(broadcast).shape()[axis] / shape[axis];

@@ -9,7 +9,7 @@ namespace {
 // (A B)ᵀ = Bᵀ Aᵀ, so that the gradient of W in x Wᵀ comes out in W's own layout.
 Val TransposedProduct(ir::TransposeOp op, Builder& b) {
   auto matmul = op.getX().getDefiningOp<ir::MatmulOp>();
-  if (!matmul || !matmul->hasOneUse()) return {};
+  if (!matmul || !matmul->hasOneUse() || IsFused(op)) return {};
   const Dims order = op.getOrder();
   if (!mlir::isIdentityPermutation(order.drop_back(2)) || llvm::is_sorted(order)) return {};
   const Val lhs = Transpose(b(matmul.getRhs()));

@@ -57,6 +57,9 @@ inline Val Widen(Val x) {
   return IsFloat(x.dtype()) && ByteSize(x.dtype()) == 2 ? Convert(x, DType::kF32) : x;
 }
 
+// A fused reduction or matmul must keep its shape, which is that of the fusion's loops.
+inline bool IsFused(mlir::Operation* op) { return isa<ir::FusionOp>(op->getParentOp()); }
+
 // Whether `op` joins the parts of a fusion's result. The emitters need it to stay last.
 inline bool JoinsFusionResult(mlir::Operation* op) {
   return isa<ir::ComplexOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<ir::YieldOp>);

@@ -1,0 +1,31 @@
+// A matmul's operand as a strided window onto a stored tensor, which needs no copy.
+#pragma once
+
+#include <optional>
+
+#include "ir/ops.h"
+
+namespace argand::ir {
+
+// Offsets and strides count elements of `stored`.
+struct MatrixView {
+  mlir::Value stored;
+  int64_t rows, columns;
+  int64_t offset, row_stride, column_stride;
+  // Nothing if the matrices are not evenly spaced, as after swapping two batch axes.
+  std::optional<int64_t> batch_stride;
+  bool conjugated;
+
+  MatrixView Transposed() const;
+
+  // The leading dimension, if the matrix is column-major as BLAS needs.
+  std::optional<int64_t> LeadingDimension() const;
+};
+
+// Whether `op` only moves or conjugates the elements of its one operand.
+bool IsStridedView(mlir::Operation* op);
+
+// Looks through such ops. Nothing if rows or columns are not evenly spaced.
+std::optional<MatrixView> ViewAsMatrix(mlir::Value operand);
+
+}  // namespace argand::ir

@@ -1,0 +1,47 @@
+// Which elements of its operands an op reads to make one element of its result.
+#pragma once
+
+#include "ir/indexing/index.h"
+#include "ir/ops.h"
+
+namespace argand::ir {
+
+// The condition 0 <= index < size.
+struct Guard {
+  Index index;
+  int64_t size;
+  auto operator<=>(const Guard&) const = default;
+};
+
+// An element of a tensor. It exists only where the guards hold: a part of a `concat` is asked for
+// at every point of the result, also at those that belong to the other parts.
+struct Position {
+  std::vector<Index> coordinates;
+  std::vector<Guard> guards;
+};
+
+// The loops of a fusion that has `op` at its heart. Those of a matmul are batch, m, n and k; in
+// the others no extent is 1 and neighbouring axes differ in kind.
+Axes DomainOf(mlir::Operation* op);
+Axes LoopsOf(FusionOp fusion);
+int64_t CountPoints(llvm::ArrayRef<Axis> axes, std::optional<bool> reduced = std::nullopt);
+
+// The element of `value` that belongs to each point of the loops. `value` has as many elements as
+// the loops have points, with or without their reduced axes.
+Position OwnPosition(IndexSpace& space, mlir::Value value);
+
+// The position that `operand` is read at. The axes that a `reduce` or a `matmul` sums over follow
+// the reduced axes of `space`. A part of a `concat` that is never read gets a guard of size 0.
+Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Position& result);
+
+struct Read {
+  mlir::Value source;
+  // Every read is at OwnPosition, so the loops could compute or overwrite the source as they go.
+  bool in_step;
+};
+
+// What computing `root` in the given loops reads, looking through each op up to the sources.
+llvm::SmallVector<Read> TraceReads(Axes axes, mlir::Value root,
+                                   llvm::function_ref<bool(mlir::Value)> is_source);
+
+}  // namespace argand::ir

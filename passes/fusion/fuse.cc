@@ -1,0 +1,113 @@
+// The order in which groups are offered to each other. groups.cc says which may merge.
+#include "llvm/ADT/MapVector.h"
+
+#include "passes/fusion/outline.h"
+#include "passes/machine_pass.h"
+
+namespace argand::passes {
+
+#define GEN_PASS_DEF_FUSE
+#include "passes/passes.h.inc"
+
+namespace {
+
+void MergeIfAllowed(Groups& groups, Group& a, Group& b) {
+  if (&a != &b && groups.CanMerge(a, b)) groups.Merge(a, b);
+}
+
+// Draws each optimizer's arithmetic into the kernel that writes its state. This comes first, or
+// new moments would join the kernel that makes the gradient, and be stored twice.
+void GatherUpdates(Groups& groups) {
+  for (Root& root : llvm::reverse(groups.roots())) {
+    if (root.readers.empty() || !llvm::all_of(root.readers, [](const Root* reader) {
+          return reader->group->writes_state;
+        })) {
+      continue;
+    }
+    const Root& first = *root.readers.front();
+    for (Root* reader : root.readers) {
+      if (groups.ReadsInStep(*reader->group, root.value(), reader->group->axes)) {
+        MergeIfAllowed(groups, *first.group, *reader->group);
+      }
+    }
+    MergeIfAllowed(groups, *first.group, *root.group);
+  }
+}
+
+// Each merge saves a load, and often a store; the largest tensors are tried first.
+void MergeProducers(Groups& groups) {
+  for (Root& root : groups.roots()) {
+    auto producers =
+        llvm::map_to_vector(root.reads, [&](auto read) { return groups.RootOf(read.source); });
+    llvm::erase(producers, nullptr);
+    std::ranges::sort(producers, {}, [](const Root* producer) {
+      return std::pair(-ir::BytesOf(producer->value()), producer->number);
+    });
+    for (Root* producer : producers) MergeIfAllowed(groups, *producer->group, *root.group);
+  }
+}
+
+// Groups that walk the same tensor in the same order load it once.
+void MergeSiblings(Groups& groups) {
+  constexpr size_t kCandidates = 8;  // Keeps a tensor with many readers from costing n².
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<Root*>> earlier_readers;
+  for (Root& root : groups.roots()) {
+    for (const ir::Read& read : root.reads) {
+      if (!read.in_step) continue;
+      llvm::SmallVector<Root*>& siblings = earlier_readers[read.source];
+      for (Root* sibling : llvm::ArrayRef(siblings).take_back(kCandidates)) {
+        if (sibling->group->writes_state == root.group->writes_state) {
+          MergeIfAllowed(groups, *sibling->group, *root.group);
+        }
+      }
+      siblings.push_back(&root);
+    }
+  }
+}
+
+void ExplainRefusals(Groups& groups) {
+  for (const Root& root : groups.roots()) {
+    for (const Root* reader : root.readers) {
+      if (reader->group == root.group) continue;
+      const Decision decision = groups.CanMerge(*root.group, *reader->group);
+      if (decision) continue;
+      mlir::emitRemark(root.op->getLoc())
+          << root.op->getName().stripDialect() << " stays apart from "
+          << reader->op->getName().stripDialect() << ": " << decision.reason();
+    }
+  }
+}
+
+mlir::LogicalResult VerifyFusible(mlir::Operation& op) {
+  if (!isa<ir::Primitive>(op) || isa<ir::LiteralOp, ir::StopGradientOp>(op)) {
+    return ir::Reject(&op)
+           << "cannot be fused; infer-dtypes and autodiff come first, and only once";
+  }
+  const auto is_empty = [](mlir::Value value) { return ir::SizeOf(value) == 0; };
+  if (llvm::any_of(op.getOperands(), is_empty) && !is_empty(op.getResult(0))) {
+    return ir::Reject(&op) << "cannot be fused with an empty operand; simplify comes first";
+  }
+  return mlir::success();
+}
+
+class Fuse : public MachinePass<impl::FuseBase<Fuse>> {
+ public:
+  using MachinePass::MachinePass;
+
+  void runOnOperation() override {
+    mlir::func::FuncOp entry = getOperation();
+    for (mlir::Operation& op : entry.front().without_terminator()) {
+      if (failed(VerifyFusible(op))) return signalPassFailure();
+    }
+    const Roots roots(entry, machine());
+    Groups groups(entry, roots, machine());
+    GatherUpdates(groups);
+    MergeProducers(groups);
+    MergeSiblings(groups);
+    if (explain) ExplainRefusals(groups);
+    OutlineGroups(entry, roots, groups);
+  }
+};
+
+}  // namespace
+}  // namespace argand::passes

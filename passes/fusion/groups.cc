@@ -1,0 +1,173 @@
+#include "passes/fusion/groups.h"
+
+#include "ir/signature.h"
+#include "passes/launch_order.h"
+
+namespace argand::passes {
+namespace {
+
+using ir::Schedule;
+
+Schedule ScheduleOf(mlir::Operation* op, const ir::Axes& axes, const Machine& machine) {
+  if (isa<ir::MatmulOp>(op)) return machine.is_gpu ? Schedule::kLibrary : Schedule::kMatmul;
+  if (llvm::none_of(axes, [](ir::Axis axis) { return axis.reduced; })) return Schedule::kLoop;
+  return axes.back().reduced ? Schedule::kRow : Schedule::kColumn;
+}
+
+// Whether `guest` does no more than give the library's one result another shape.
+bool OnlyReshapes(const Group& guest, const Group& library) {
+  mlir::Value value = guest.roots.front()->value();
+  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>()) {
+    value = reshape.getX();
+    if (!value.hasOneUse()) return false;
+  }
+  return guest.roots.size() == 1 && value == library.roots.front()->value();
+}
+
+Decision FitsLoops(const Group& guest, const Group& host) {
+  if (host.schedule == Schedule::kLibrary) {
+    return OnlyReshapes(guest, host) ? Decision::Yes() : Decision::No("one is a library call");
+  }
+  if (guest.schedule == Schedule::kLoop) {
+    const int64_t points = ir::CountPoints(guest.axes);
+    const bool fits = points == ir::CountPoints(host.axes, /*reduced=*/false) ||
+                      (points == ir::CountPoints(host.axes) && host.schedule != Schedule::kMatmul);
+    return fits ? Decision::Yes() : Decision::No("their sizes differ");
+  }
+  if (guest.schedule == Schedule::kLibrary) return Decision::No("one is a library call");
+  if (guest.schedule == Schedule::kMatmul || host.schedule == Schedule::kMatmul) {
+    return Decision::No("a matmul fuses only with elementwise work on its result");
+  }
+  return guest.axes == host.axes ? Decision::Yes() : Decision::No("they reduce different axes");
+}
+
+// Whether `to` needs a result of `from` by way of a third group, which could then run neither
+// before nor after the two together.
+bool HasDetour(const Group& from, const Group& to) {
+  llvm::SmallPtrSet<const Group*, 32> seen = {&from};
+  llvm::SmallVector<const Group*> pending = {&from};
+  while (!pending.empty()) {
+    const Group* group = pending.pop_back_val();
+    for (const Root* root : group->roots) {
+      for (const Root* reader : root->readers) {
+        if (reader->group == &to && group != &from) return true;
+        if (reader->group != &to && seen.insert(reader->group).second) {
+          pending.push_back(reader->group);
+        }
+      }
+    }
+  }
+  return false;
+}
+
+// Whether nothing but `update` needs `group`, which may therefore be skipped along with it.
+bool ServesOnly(const Group& group, const Group& update) {
+  return group.schedule == Schedule::kLoop && llvm::all_of(group.roots, [&](const Root* root) {
+           return !root->is_result && !isa<ir::CheckIndexOp>(root->op) &&
+                  llvm::all_of(root->readers, [&](const Root* reader) {
+                    return reader->group == &group || reader->group == &update;
+                  });
+         });
+}
+
+}  // namespace
+
+const Group& HostOf(const Group& a, const Group& b) {
+  return a.schedule == Schedule::kLoop ? b : a;
+}
+
+Groups::Groups(mlir::func::FuncOp entry, const Roots& roots, const Machine& machine)
+    : sources_(roots) {
+  for (mlir::Operation* op : roots.ops()) {
+    const ir::Axes axes = ir::DomainOf(op);
+    Group& group =
+        groups_.emplace_back(Group{.schedule = ScheduleOf(op, axes, machine), .axes = axes});
+    Root& root = roots_.emplace_back(Root{.op = op, .number = roots_.size(), .group = &group});
+    group.roots = {&root};
+    root_of_[root.value()] = &root;
+    root.reads = Trace(root, axes);
+    for (const ir::Read& read : root.reads) {
+      if (Root* source = RootOf(read.source)) source->readers.push_back(&root);
+    }
+  }
+  for (mlir::OpOperand& result : ir::ReturnOf(entry)->getOpOperands()) {
+    if (Root* root = RootOf(result.get())) {
+      root->is_result = true;
+      root->group->writes_state = ir::ResultPort(entry, result.getOperandNumber()).is_state;
+    }
+  }
+}
+
+llvm::SmallVector<ir::Read> Groups::Trace(const Root& root, const ir::Axes& axes) const {
+  return ir::TraceReads(axes, root.value(), [&](mlir::Value value) {
+    return value != root.value() && sources_.IsSource(value);
+  });
+}
+
+bool Groups::ReadsInStep(const Group& group, mlir::Value source, const ir::Axes& axes) const {
+  for (const Root* root : group.roots) {
+    if (!llvm::is_contained(llvm::map_range(root->reads, [](auto r) { return r.source; }),
+                            source)) {
+      continue;
+    }
+    if (isa<ir::MatmulOp>(root->op)) return false;
+    for (const ir::Read& read : Trace(*root, axes)) {
+      if (read.source == source && !read.in_step) return false;
+    }
+  }
+  return true;
+}
+
+Decision Groups::CanFeed(const Group& producer, const Group& consumer, const Group& host) const {
+  for (const Root* root : producer.roots) {
+    if (!ReadsInStep(consumer, root->value(), host.axes)) {
+      return Decision::No("an element is read at another point than the one that computes it");
+    }
+  }
+  if (HasDetour(producer, consumer)) return Decision::No("another kernel must run between them");
+  return Decision::Yes();
+}
+
+Decision Groups::CanMerge(const Group& a, const Group& b) const {
+  constexpr size_t kMostRoots = 64;  // Beyond this, registers spill and compiling slows.
+  if (a.writes_state != b.writes_state && !(a.writes_state ? ServesOnly(b, a) : ServesOnly(a, b))) {
+    return Decision::No("state is written last, by a kernel that a failed step skips");
+  }
+  const Group& host = HostOf(a, b);
+  if (const Decision fits = FitsLoops(&host == &a ? b : a, host); !fits) return fits;
+  if (a.roots.size() + b.roots.size() > kMostRoots) return Decision::No("the kernel is full");
+  if (const Decision feeds = CanFeed(a, b, host); !feeds) return feeds;
+  return CanFeed(b, a, host);
+}
+
+void Groups::Merge(Group& a, Group& b) {
+  const Group& host = HostOf(a, b);
+  a.schedule = host.schedule;
+  a.axes = ir::Axes(host.axes);
+  a.writes_state |= b.writes_state;
+  for (Root* root : b.roots) root->group = &a;
+  llvm::append_range(a.roots, std::exchange(b.roots, {}));
+  std::ranges::sort(a.roots, {}, &Root::number);
+}
+
+std::vector<Group*> Groups::InOrder() {
+  // A group goes by the number of its first root.
+  std::vector<llvm::SmallVector<size_t>> needs(roots_.size());
+  for (const Root& root : roots_) {
+    for (const Root* reader : root.readers) {
+      if (reader->group == root.group) continue;
+      needs[reader->group->roots.front()->number].push_back(root.group->roots.front()->number);
+    }
+  }
+  std::vector<Group*> order;
+  std::vector<Group*> updates;
+  for (size_t number : LaunchOrder(needs)) {
+    Group* group = roots_[number].group;
+    if (group->roots.front()->number == number)
+      (group->writes_state ? updates : order).push_back(group);
+  }
+  llvm::append_range(order, updates);
+  return order;
+}
+
+}  // namespace argand::passes

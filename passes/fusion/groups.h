@@ -1,0 +1,82 @@
+// The second half of fusion: roots gathered into groups that each run in one loop nest.
+#pragma once
+
+#include <deque>
+
+#include "llvm/ADT/SetVector.h"
+
+#include "ir/indexing/position.h"
+#include "passes/fusion/roots.h"
+
+namespace argand::passes {
+
+struct Group;
+
+struct Root {
+  mlir::Operation* op;
+  // Program order.
+  size_t number;
+  Group* group;
+  // What its expression reads in its own loops, and the roots whose expressions read it.
+  llvm::SmallVector<ir::Read> reads;
+  llvm::SmallVector<Root*> readers;
+  bool is_result;
+
+  mlir::Value value() const { return op->getResult(0); }
+};
+
+struct Group {
+  // In program order. Empty once the group has joined another.
+  llvm::SmallVector<Root*> roots;
+  ir::Schedule schedule;
+  ir::Axes axes;
+  // Such groups run last, together, so that a step that fails has changed nothing.
+  bool writes_state;
+};
+
+// A yes, or the reason for a no.
+class Decision {
+ public:
+  static Decision Yes() { return Decision(nullptr); }
+  static Decision No(const char* reason) { return Decision(reason); }
+
+  explicit operator bool() const { return reason_ == nullptr; }
+  const char* reason() const { return reason_; }
+
+ private:
+  explicit Decision(const char* reason) : reason_(reason) {}
+  const char* reason_;
+};
+
+class Groups {
+ public:
+  // Starts with a group for each root.
+  Groups(mlir::func::FuncOp entry, const Roots& roots, const Machine& machine);
+
+  std::deque<Root>& roots() { return roots_; }
+  // Null for a value that is in memory to begin with.
+  Root* RootOf(mlir::Value source) const { return root_of_.lookup(source); }
+
+  Decision CanMerge(const Group& a, const Group& b) const;
+  void Merge(Group& a, Group& b);
+
+  // Whether all that `group` reads of `source` is in step with the loops `axes`.
+  bool ReadsInStep(const Group& group, mlir::Value source, const ir::Axes& axes) const;
+
+  // Each after those that it reads, and otherwise in program order.
+  std::vector<Group*> InOrder();
+
+ private:
+  llvm::SmallVector<ir::Read> Trace(const Root& root, const ir::Axes& axes) const;
+  Decision CanFeed(const Group& producer, const Group& consumer, const Group& host) const;
+
+  const Roots& sources_;
+  std::deque<Root> roots_;
+  std::deque<Group> groups_;
+  llvm::DenseMap<mlir::Value, Root*> root_of_;
+};
+
+// Of two groups, the one whose loops both would run in.
+const Group& HostOf(const Group& a, const Group& b);
+
+}  // namespace argand::passes

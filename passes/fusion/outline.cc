@@ -1,0 +1,91 @@
+#include "passes/fusion/outline.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "ir/kernels.h"
+#include "ir/signature.h"
+
+namespace argand::passes {
+namespace {
+
+// The ops that compute a group's roots, in program order, and what they read from memory.
+struct Contents {
+  llvm::SmallVector<mlir::Operation*> ops;
+  llvm::SetVector<mlir::Value> inputs;
+};
+
+Contents Collect(const Group& group, const Roots& roots) {
+  llvm::SetVector<mlir::Operation*> ops;
+  for (const Root* root : group.roots) ops.insert(root->op);
+  for (size_t next = 0; next < ops.size(); ++next) {
+    for (mlir::Value operand : ops[next]->getOperands()) {
+      if (!roots.IsSource(operand)) ops.insert(operand.getDefiningOp());
+    }
+  }
+  Contents contents{.ops = llvm::to_vector(ops)};
+  llvm::sort(contents.ops, [](auto* a, auto* b) { return a->isBeforeInBlock(b); });
+  for (mlir::Operation* op : contents.ops) {
+    for (mlir::Value operand : op->getOperands()) {
+      if (!ops.contains(operand.getDefiningOp())) contents.inputs.insert(operand);
+    }
+  }
+  return contents;
+}
+
+bool ReachesMemory(const Root* root) {
+  return root->is_result || llvm::any_of(root->readers, [&](const Root* reader) {
+           return reader->group != root->group;
+         });
+}
+
+// `stored` maps each root that is already in memory to the fusion result that holds it.
+void Outline(mlir::OpBuilder builder, const Group& group, const Contents& contents,
+             llvm::StringRef kernel, mlir::IRMapping& stored) {
+  const auto outputs = llvm::map_to_vector(llvm::make_filter_range(group.roots, ReachesMemory),
+                                           [](const Root* root) { return root->value(); });
+  const auto inputs = llvm::map_to_vector(
+      contents.inputs, [&](mlir::Value input) { return stored.lookupOrDefault(input); });
+  const mlir::Location location = builder.getFusedLoc(
+      llvm::map_to_vector(group.roots, [](const Root* root) { return root->op->getLoc(); }));
+  ir::FusionOp fusion = ir::CreateFusion(builder, location, kernel, group.schedule, group.axes,
+                                         inputs, mlir::ValueRange(outputs).getTypes());
+  stored.map(outputs, fusion.getResults());
+
+  mlir::IRMapping inside;
+  inside.map(contents.inputs, fusion.getBody()->getArguments());
+  builder.setInsertionPointToEnd(fusion.getBody());
+  for (mlir::Operation* op : contents.ops) {
+    if (isa<ir::ReshapeOp>(op) && op->getOperand(0).getType() == op->getResult(0).getType()) {
+      inside.map(op->getResult(0), inside.lookup(op->getOperand(0)));
+    } else {
+      builder.clone(*op, inside);
+    }
+  }
+  ir::YieldOp::create(builder, location,
+                      llvm::map_to_vector(outputs, [&](auto root) { return inside.lookup(root); }));
+}
+
+}  // namespace
+
+void OutlineGroups(mlir::func::FuncOp entry, const Roots& roots, Groups& groups) {
+  // All are collected first, because each insertion makes MLIR number the block's ops again.
+  const std::vector<Group*> order = groups.InOrder();
+  const auto contents = llvm::map_to_vector<0>(order, [&](Group* g) { return Collect(*g, roots); });
+  mlir::Operation* end = ir::ReturnOf(entry);
+  mlir::IRMapping stored;
+  for (auto [number, group] : llvm::enumerate(order)) {
+    const std::string kernel = group->writes_state
+                                   ? "update"
+                                   : (stringifyEnum(group->schedule) + llvm::Twine(number)).str();
+    Outline(mlir::OpBuilder(end), *group, contents[number], kernel, stored);
+  }
+  for (mlir::OpOperand& result : end->getOpOperands()) {
+    result.set(stored.lookupOrDefault(result.get()));
+  }
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(entry.front()))) {
+    if (mlir::isOpTriviallyDead(&op)) op.erase();
+  }
+}
+
+}  // namespace argand::passes

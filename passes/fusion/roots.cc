@@ -1,0 +1,170 @@
+#include "passes/fusion/roots.h"
+
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "ir/indexing/matrix_view.h"
+#include "ir/signature.h"
+
+namespace argand::passes {
+namespace {
+
+// A reshape to the same shape: a value of its own, for a kernel to write somewhere else.
+mlir::Value CopyFor(mlir::OpOperand& use) {
+  mlir::OpBuilder builder(use.getOwner());
+  use.set(ir::ReshapeOp::create(builder, use.get().getLoc(), use.get().getType(), use.get()));
+  return use.get();
+}
+
+bool IsReadableInPlace(const std::optional<ir::MatrixView>& view, const Machine& machine) {
+  if (!view || !machine.is_gpu) return view.has_value();
+  // cuBLAS conjugates only while it transposes, and it sees a row-major matrix transposed.
+  return view->batch_stride.value_or(-1) >= 0 &&
+         (view->LeadingDimension() || (!view->conjugated && view->Transposed().LeadingDimension()));
+}
+
+// What one element of a value costs to compute from the sources.
+struct Cost {
+  double instructions = 0;
+  llvm::SmallSetVector<mlir::Value, 4> sources;
+
+  double BytesPerElement(mlir::Value value) const {
+    double bytes = 0;
+    for (mlir::Value source : sources) {
+      const double share = static_cast<double>(ir::SizeOf(source)) / ir::SizeOf(value);
+      bytes += std::min(share, 1.0) * ByteSize(ir::DTypeOf(source));
+    }
+    return bytes;
+  }
+};
+
+constexpr double kExpensive = 20;
+
+double InstructionsOf(mlir::Operation* op) {
+  if (isa<ir::ConcatOp>(op)) return op->getNumOperands();
+  if (!op->hasTrait<ir::Pointwise>()) return 0;
+  const bool complex = IsComplex(ir::DTypeOf(op->getOperands().back()));
+  if (isa<ir::RealOp, ir::ImagOp, ir::ConjOp, ir::ComplexOp>(op)) return 0;
+  const bool expensive =
+      op->hasTrait<ir::Expensive>() || (complex && isa<ir::AbsOp, ir::SignOp>(op));
+  return (expensive ? kExpensive : 1) * (complex ? 3 : 1);
+}
+
+// How a value's elements are asked for, seen through the views of it.
+struct Demand {
+  int readers = 0;
+  bool broadcast = false;
+};
+
+Demand DemandFor(mlir::Value value, const Roots& roots) {
+  Demand demand;
+  for (mlir::Operation* user :
+       llvm::SmallPtrSet<mlir::Operation*, 4>(llvm::from_range, value.getUsers())) {
+    const mlir::Value result = user->getResult(0);
+    demand.broadcast |= ir::SizeOf(result) > ir::SizeOf(value);
+    const bool looks_through = ir::IsStridedView(user) && !roots.IsSource(result);
+    const Demand further = looks_through ? DemandFor(result, roots) : Demand{.readers = 1};
+    demand.readers += further.readers;
+    demand.broadcast |= further.broadcast;
+  }
+  return demand;
+}
+
+bool IsCheaperStored(mlir::Value value, const Cost& cost, Demand demand, const Machine& machine) {
+  // These bound the depth of an expression, and the code that copying it can make.
+  constexpr double kMostInstructions = 400;
+  constexpr size_t kMostSources = 32;
+  // Computing again may cost a little more than loading, because it also saves the store.
+  constexpr double kSlack = 1.25;
+  constexpr double kMostPerBroadcast = 4;
+
+  if (cost.instructions > kMostInstructions || cost.sources.size() > kMostSources) return true;
+  if (demand.broadcast && cost.instructions > kMostPerBroadcast) return true;
+  const double bytes = cost.BytesPerElement(value) + cost.instructions / machine.ops_per_byte;
+  return demand.readers > 1 && bytes > kSlack * ByteSize(ir::DTypeOf(value));
+}
+
+}  // namespace
+
+Roots::Roots(mlir::func::FuncOp entry, const Machine& machine) {
+  IsolateResults(entry);
+  for (mlir::Operation& op : entry.front()) {
+    if (isa<ir::ReduceOp, ir::MatmulOp, ir::CheckIndexOp>(op)) values_.insert(op.getResult(0));
+    if (!isa<ir::MatmulOp>(op)) continue;
+    for (mlir::OpOperand& operand : op.getOpOperands()) IsolateMatmulOperand(operand, machine);
+  }
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(entry.front()))) {
+    if (!mlir::isOpTriviallyDead(&op)) continue;
+    values_.erase(op.getResult(0));
+    op.erase();
+  }
+  StoreWhereCheaper(entry, machine);
+  for (mlir::Operation& op : entry.front().without_terminator()) {
+    if (values_.contains(op.getResult(0))) ops_.push_back(&op);
+  }
+}
+
+bool Roots::IsSource(mlir::Value value) const {
+  if (isa<mlir::BlockArgument>(value) || values_.contains(value)) return true;
+  auto constant = value.getDefiningOp<ir::ConstantOp>();
+  return constant && !constant.getValue().isSplat();
+}
+
+void Roots::IsolateResults(mlir::func::FuncOp entry) {
+  mlir::OpBuilder builder(ir::ReturnOf(entry));
+  for (mlir::OpOperand& result : ir::ReturnOf(entry)->getOpOperands()) {
+    const mlir::Value value = result.get();
+    const ir::Port port = ir::ResultPort(entry, result.getOperandNumber());
+    if (ir::SizeOf(value) == 0) {
+      const Array empty(ir::DTypeOf(value), ir::ShapeOf(value).vec());
+      result.set(ir::ConstantOp::create(builder, value.getLoc(),
+                                        ir::ToAttribute(entry.getContext(), empty)));
+    } else if (port.is_state) {
+      if (value != ir::FindState(entry, port.name)) values_.insert(CopyFor(result));
+    } else {
+      const bool taken = IsSource(value) || value.getDefiningOp<ir::ConstantOp>();
+      values_.insert(taken ? CopyFor(result) : value);
+    }
+  }
+}
+
+void Roots::IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine) {
+  const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(operand.get());
+  if (!IsReadableInPlace(view, machine)) {
+    values_.insert(operand.get());
+    return;
+  }
+  // A shared view might be stored for another user's sake, in a layout that this one cannot read.
+  mlir::OpOperand* use = &operand;
+  while (use->get() != view->stored) {
+    mlir::Operation* copy = mlir::OpBuilder(use->getOwner()).clone(*use->get().getDefiningOp());
+    use->set(copy->getResult(0));
+    use = &copy->getOpOperand(0);
+  }
+  if (IsSource(view->stored)) return;
+  values_.insert(view->stored.getDefiningOp<ir::ConstantOp>() ? CopyFor(*use) : view->stored);
+}
+
+void Roots::StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine) {
+  llvm::DenseMap<mlir::Value, Cost> costs;
+  for (mlir::Operation& op : entry.front().without_terminator()) {
+    const mlir::Value value = op.getResult(0);
+    if (IsSource(value)) continue;
+    Cost cost{.instructions = InstructionsOf(&op)};
+    for (mlir::Value operand : op.getOperands()) {
+      if (IsSource(operand)) {
+        cost.sources.insert(operand);
+      } else {
+        cost.instructions += costs[operand].instructions;
+        cost.sources.insert_range(costs[operand].sources);
+      }
+    }
+    const bool computes = op.getNumOperands() > 0 && !ir::IsStridedView(&op);
+    if (computes && IsCheaperStored(value, cost, DemandFor(value, *this), machine)) {
+      values_.insert(value);
+    } else {
+      costs[value] = std::move(cost);
+    }
+  }
+}
+
+}  // namespace argand::passes

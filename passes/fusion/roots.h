@@ -1,0 +1,33 @@
+// The first half of fusion: which values are computed once, and which again by each of their users.
+#pragma once
+
+#include "llvm/ADT/SetVector.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include "passes/machine.h"
+
+namespace argand::passes {
+
+// A root is computed at one place, and reaches memory unless all its users join it there. Every
+// other op is copied into each fusion that needs it.
+class Roots {
+ public:
+  // Gives each result of `entry` a root of its own, and each matmul its own views.
+  Roots(mlir::func::FuncOp entry, const Machine& machine);
+
+  // In program order.
+  llvm::ArrayRef<mlir::Operation*> ops() const { return ops_; }
+
+  // Whether `value` is a root, or is in memory to begin with.
+  bool IsSource(mlir::Value value) const;
+
+ private:
+  void IsolateResults(mlir::func::FuncOp entry);
+  void IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine);
+  void StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine);
+
+  llvm::DenseSet<mlir::Value> values_;
+  std::vector<mlir::Operation*> ops_;
+};
+
+}  // namespace argand::passes

@@ -1,0 +1,163 @@
+// Rewrites matmuls and reductions into the forms that a machine's kernels are good at.
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+#include "ir/builder.h"
+#include "ir/indexing/position.h"
+#include "passes/machine_pass.h"
+
+namespace argand::passes {
+
+#define GEN_PASS_DEF_LEGALIZE
+#include "passes/passes.h.inc"
+
+namespace {
+
+using ir::Val;
+
+bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && ByteSize(dtype) == 2; }
+
+Val WithUnitAxis(Val x, int64_t axis) {
+  Shape shape = x.shape().vec();
+  shape.insert(shape.begin() + axis, 1);
+  return Reshape(x, shape);
+}
+
+Val Combine(ir::Reduction reduction, Val a, Val b) {
+  switch (reduction) {
+    case ir::Reduction::kSum:
+      return a + b;
+    case ir::Reduction::kProd:
+      return a * b;
+    case ir::Reduction::kMax:
+      return Max(a, b);
+    case ir::Reduction::kMin:
+      return Min(a, b);
+  }
+}
+
+// Accumulates in f32: bf16 has 8 significant bits, so a sum of ones would stall at 256.
+Val Widened(ir::Builder& builder, mlir::Operation* op) {
+  const auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](mlir::Value x) { return Convert(builder(x), DType::kF32); });
+  return Convert(builder.Remake(op, operands), ir::DTypeOf(op->getResult(0)));
+}
+
+// A product with nothing to reuse from a register tile is better as a reduction, which fuses.
+Val AsProductsAndSums(Val a, Val b, ir::Dims shape) {
+  const int64_t rank = a.rank();
+  if (a.shape().back() == 1) return a * b;
+  if (shape.back() == 1) return Sum(a * Transpose(b), rank - 1);
+  return Reshape(Sum(WithUnitAxis(a, rank) * WithUnitAxis(b, rank - 2), rank - 1), shape);
+}
+
+Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine) {
+  const Val a = builder(op.getLhs());
+  const Val b = builder(op.getRhs());
+  const ir::Dims shape = ir::ShapeOf(op.getResult());
+  if (!machine.is_gpu && IsNarrowFloat(a.dtype())) return Widened(builder, op);
+  const bool has_vector = llvm::is_contained(shape.take_back(2), 1);
+  if (!IsInexact(a.dtype()) || a.shape().back() == 1 || (has_vector && !machine.is_gpu)) {
+    return AsProductsAndSums(a, b, shape);
+  }
+  return {};
+}
+
+// The parts of a complex product depend on each other, so it cannot be two real reductions.
+Val ProductByHalving(Val x, ir::Dims axes) {
+  for (int64_t axis : axes) {
+    while (x.shape()[axis] > 1) {
+      const int64_t half = x.shape()[axis] / 2;
+      const Val pairs = Narrow(x, axis, 0, half) * Narrow(x, axis, half, half);
+      x = x.shape()[axis] % 2 == 0 ? pairs
+                                   : ir::Concat({pairs, Narrow(x, axis, 2 * half, 1)}, axis);
+    }
+  }
+  return x;
+}
+
+// Into how many pieces to cut each of a reduction's sums so that the machine is kept busy.
+int64_t PiecesWanted(ir::ReduceOp op, const Machine& machine) {
+  constexpr int64_t kLeastWork = 16 << 10;  // Elements, below which a task is not worth having.
+  constexpr int64_t kColumnsTogether = 32;
+  const ir::Axes axes = ir::DomainOf(op);
+  if (axes.empty()) return 1;
+  const int64_t together = axes.back().reduced ? 1 : std::min(axes.back().extent, kColumnsTogether);
+  const int64_t tasks = ir::SizeOf(op.getResult()) / together;
+  const int64_t pieces = std::min(machine.parallelism, ir::SizeOf(op.getX()) / kLeastWork) / tasks;
+  return pieces >= 4 ? pieces : 1;
+}
+
+// Reduces pieces of the outermost axis side by side, and then their results, in a fixed order.
+Val InTwoStages(Val x, ir::ReduceOp op, int64_t wanted) {
+  const int64_t axis = *llvm::find_if(op.getAxes(), [&](int64_t a) { return x.shape()[a] > 1; });
+  const int64_t length = x.shape()[axis];
+  int64_t pieces = std::min(wanted, length);
+  for (int64_t even = pieces; even <= std::min(length, 4 * wanted); ++even) {
+    if (length % even != 0) continue;
+    pieces = even;
+    break;
+  }
+  const int64_t covered = length / pieces * pieces;
+  Shape cut = x.shape().vec();
+  cut[axis] = length / pieces;
+  cut.insert(cut.begin() + axis, pieces);
+  const auto inner_axes =
+      llvm::map_to_vector(op.getAxes(), [&](int64_t a) { return a >= axis ? a + 1 : a; });
+
+  const ir::Reduction reduction = op.getReduction();
+  const Val partial = Reduce(reduction, Reshape(Narrow(x, axis, 0, covered), cut), inner_axes);
+  const Val total = Reshape(Reduce(reduction, partial, axis), ir::ShapeOf(op.getResult()));
+  if (covered == length) return total;
+  return Combine(reduction, total,
+                 Reduce(reduction, Narrow(x, axis, covered, length - covered), op.getAxes()));
+}
+
+Val LegalizeReduce(ir::Builder& builder, ir::ReduceOp op, const Machine& machine) {
+  const Val x = builder(op.getX());
+  if (x.size() == ir::SizeOf(op.getResult())) return x;
+  if (IsNarrowFloat(x.dtype())) return Widened(builder, op);
+  if (IsComplex(x.dtype()) && op.getReduction() == ir::Reduction::kProd) {
+    return ProductByHalving(x, op.getAxes());
+  }
+  const int64_t pieces = PiecesWanted(op, machine);
+  return pieces > 1 ? InTwoStages(x, op, pieces) : Val();
+}
+
+template <typename Op, Val (*kRewrite)(ir::Builder&, Op, const Machine&)>
+class Legalization : public mlir::OpRewritePattern<Op> {
+ public:
+  Legalization(mlir::MLIRContext* context, const Machine& machine)
+      : mlir::OpRewritePattern<Op>(context), machine_(machine) {}
+
+  mlir::LogicalResult matchAndRewrite(Op op, mlir::PatternRewriter& rewriter) const override {
+    // Ops inside fusions are settled, and `simplify` removes the empty ones.
+    if (isa<ir::FusionOp>(op->getParentOp()) || ir::SizeOf(op->getOperand(0)) == 0) {
+      return mlir::failure();
+    }
+    ir::Builder builder(op, rewriter.getListener());
+    const Val replacement = kRewrite(builder, op, machine_);
+    if (!replacement) return mlir::failure();
+    rewriter.replaceOp(op, replacement.value());
+    return mlir::success();
+  }
+
+ private:
+  const Machine& machine_;
+};
+
+class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
+ public:
+  using MachinePass::MachinePass;
+
+  void runOnOperation() override {
+    mlir::RewritePatternSet patterns(&getContext());
+    patterns.add<Legalization<ir::MatmulOp, LegalizeMatmul>,
+                 Legalization<ir::ReduceOp, LegalizeReduce>>(&getContext(), machine());
+    if (failed(mlir::applyPatternsGreedily(getOperation(), std::move(patterns)))) {
+      signalPassFailure();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace argand::passes

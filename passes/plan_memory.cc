@@ -1,0 +1,124 @@
+// Makes it safe to update state in place, and lays the temporaries out in one arena.
+#include "llvm/ADT/MapVector.h"
+
+#include "ir/indexing/position.h"
+#include "ir/kernels.h"
+#include "ir/signature.h"
+#include "passes/passes.h"
+
+namespace argand::passes {
+
+#define GEN_PASS_DEF_PLANMEMORY
+#include "passes/passes.h.inc"
+
+namespace {
+
+// Whether each point of the fusion reads only the element of the input that it would overwrite.
+bool ReadsInStep(ir::FusionOp fusion, unsigned input) {
+  const auto is_argument = [](mlir::Value value) { return isa<mlir::BlockArgument>(value); };
+  for (mlir::Value result : fusion.getBody()->getTerminator()->getOperands()) {
+    for (const ir::Read& read : ir::TraceReads(ir::LoopsOf(fusion), result, is_argument)) {
+      if (read.source == fusion.getBody()->getArgument(input) && !read.in_step) return false;
+    }
+  }
+  return true;
+}
+
+mlir::Value Snapshot(mlir::OpBuilder builder, mlir::Value state) {
+  ir::FusionOp copy = ir::CreateFusion(builder, state.getLoc(), "snapshot", ir::Schedule::kLoop,
+                                       {{ir::SizeOf(state)}}, state, state.getType());
+  builder.setInsertionPointToEnd(copy.getBody());
+  ir::YieldOp::create(builder, state.getLoc(), copy.getBody()->getArguments());
+  return copy.getResult(0);
+}
+
+// The last kernel overwrites state while it runs. Where it would read an element that another of
+// its threads may have replaced, as in x += reverse(x), it reads a copy.
+void SnapshotHazards(mlir::func::FuncOp entry, const ir::Kernel& update) {
+  for (mlir::OpOperand& result : ir::ReturnOf(entry)->getOpOperands()) {
+    const ir::Port port = ir::ResultPort(entry, result.getOperandNumber());
+    auto writer = result.get().getDefiningOp<ir::FusionOp>();
+    if (!port.is_state || !writer) continue;
+    const mlir::Value state = ir::FindState(entry, port.name);
+    mlir::Value copy;
+    for (mlir::OpOperand* use : llvm::to_vector(llvm::make_pointer_range(state.getUses()))) {
+      auto reader = dyn_cast<ir::FusionOp>(use->getOwner());
+      if (!reader || reader.getKernelAttr() != writer.getKernelAttr()) continue;
+      if (reader == writer && ReadsInStep(reader, use->getOperandNumber())) continue;
+      if (!copy) copy = Snapshot(mlir::OpBuilder(update.front()), state);
+      use->set(copy);
+    }
+  }
+}
+
+struct Temporary {
+  int64_t bytes;
+  // The launches that write it and last read it.
+  size_t first, last;
+  int64_t offset = 0;
+};
+
+using Temporaries = llvm::MapVector<mlir::Value, Temporary>;
+
+Temporaries FindTemporaries(mlir::func::FuncOp entry) {
+  // The alignment that cuBLAS prefers, and a multiple of every cache line.
+  constexpr int64_t kAlignment = 256;
+  Temporaries temporaries;
+  for (auto [time, kernel] : llvm::enumerate(ir::KernelsOf(entry))) {
+    for (ir::FusionOp fusion : kernel) {
+      for (mlir::Value input : fusion.getInputs()) {
+        if (auto* known = temporaries.find(input); known != temporaries.end())
+          known->second.last = time;
+      }
+      for (mlir::Value output : fusion.getOutputs()) {
+        if (llvm::is_contained(output.getUsers(), ir::ReturnOf(entry))) continue;
+        const auto bytes = static_cast<int64_t>(llvm::alignTo(ir::BytesOf(output), kAlignment));
+        temporaries.insert({output, {bytes, time, time}});
+      }
+    }
+  }
+  return temporaries;
+}
+
+// Largest first, each at the lowest offset that is free for all its life. Returns the arena's size.
+int64_t Place(Temporaries& temporaries) {
+  auto by_size = llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(temporaries)));
+  std::ranges::sort(by_size, {}, [](const Temporary* t) { return std::pair(-t->bytes, t); });
+  std::vector<const Temporary*> by_offset;
+  int64_t arena_bytes = 0;
+  for (Temporary* next : by_size) {
+    for (const Temporary* placed : by_offset) {
+      if (placed->offset >= next->offset + next->bytes) break;
+      if (placed->first > next->last || next->first > placed->last) continue;
+      next->offset = std::max(next->offset, placed->offset + placed->bytes);
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, next->offset, {}, &Temporary::offset),
+                     next);
+    arena_bytes = std::max(arena_bytes, next->offset + next->bytes);
+  }
+  return arena_bytes;
+}
+
+class PlanMemory : public impl::PlanMemoryBase<PlanMemory> {
+ public:
+  void runOnOperation() override {
+    mlir::func::FuncOp entry = getOperation();
+    if (failed(ir::VerifyKernels(entry))) return signalPassFailure();
+    if (const std::vector<ir::Kernel> kernels = ir::KernelsOf(entry); !kernels.empty()) {
+      SnapshotHazards(entry, kernels.back());
+    }
+
+    Temporaries temporaries = FindTemporaries(entry);
+    mlir::Builder builder(entry);
+    entry->setAttr(ir::kArenaBytesAttr, builder.getI64IntegerAttr(Place(temporaries)));
+    for (ir::FusionOp fusion : entry.getOps<ir::FusionOp>()) {
+      const auto offsets = llvm::map_to_vector(fusion.getOutputs(), [&](mlir::Value output) {
+        return temporaries.contains(output) ? temporaries[output].offset : ir::kNotInArena;
+      });
+      fusion->setAttr(ir::kOffsetsAttr, builder.getDenseI64ArrayAttr(offsets));
+    }
+  }
+};
+
+}  // namespace
+}  // namespace argand::passes
