@@ -2,6 +2,10 @@ if(ARGAND_BUILD_COMPILER)
   add_executable(argand-opt argand_opt.cc)
   target_link_libraries(argand-opt PRIVATE argand_passes)
   argand_uses_mlir(argand-opt)
+
+  add_executable(argand-compile argand_compile.cc)
+  target_link_libraries(argand-compile PRIVATE argand_codegen argand_flags argand_ir)
+  argand_uses_mlir(argand-compile)
 endif()
 
 argand_library(argand_flags SOURCES flags.cc PUBLIC argand_support)

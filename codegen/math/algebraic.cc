@@ -6,7 +6,7 @@
 
 #include "codegen/math/functions.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 // The largest power of two up to a positive normal x, and zero for a subnormal one.
@@ -61,4 +61,4 @@ Val Fmod(Val x, Val y) {
   return CopySign({builder, loop.getResult(0)}, x);
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "codegen/math/val.h"
+#include "codegen/val.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 
 // exp(r) = 1 + r + r^2 P(r) for |r| <= ln(2)/2.
 inline constexpr float kExpPolynomialF32[] = {0.49999997, 0.166665435, 0.0416675061, 0.00836653914,
@@ -104,4 +104,4 @@ inline constexpr uint64_t kTwoOverPiWords[] = {
     0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
     0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab};
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

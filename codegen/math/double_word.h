@@ -1,9 +1,9 @@
 // Numbers of twice the precision, held as the unevaluated sum of two floats.
 #pragma once
 
-#include "codegen/math/val.h"
+#include "codegen/val.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 
 // `low` is within a few ulp of `high`.
 struct DoubleWord {
@@ -37,4 +37,4 @@ inline DoubleWord operator*(DoubleWord a, DoubleWord b) {
   return {product, Fma(a.high, b.low, error)};
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

@@ -13,12 +13,10 @@
 
 #include "codegen/math/functions.h"
 
-namespace argand {
+namespace argand::codegen {
 namespace {
 
 namespace math = mlir::math;
-using elementary::SineAndCosine;
-using elementary::Val;
 
 bool HasSupportedType(mlir::Operation* op) {
   if (op->getNumResults() != 1) return false;
@@ -61,7 +59,7 @@ class Expander {
     for (const SineAndCosine& pair : known) {
       if (dominance_.properlyDominates(pair.sin.value(), op)) return pair;
     }
-    return known.emplace_back(elementary::SinCos({builder_, op->getOperand(0)}));
+    return known.emplace_back(SinCos({builder_, op->getOperand(0)}));
   }
 
   mlir::ImplicitLocOpBuilder builder_;
@@ -88,10 +86,4 @@ void ExpandMath(mlir::ModuleOp module) {
   for (mlir::Operation* op : replaced) op->erase();
 }
 
-mlir::Value EmitHypot(mlir::OpBuilder& builder, mlir::Location location, mlir::Value x,
-                      mlir::Value y) {
-  mlir::ImplicitLocOpBuilder located(location, builder);
-  return elementary::Hypot({located, x}, {located, y}).value();
-}
-
-}  // namespace argand
+}  // namespace argand::codegen

@@ -2,10 +2,9 @@
 // libdevice, and round alike on every target. docs/math-functions.md lists their errors.
 #pragma once
 
-#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 
-namespace argand {
+namespace argand::codegen {
 
 // Replaces every math.exp, expm1, log, log1p, sin, cos, tanh, erf, atan2 and powf, and arith.remf,
 // on f32, f64 or 1-D vectors of them, with arith, math, vector, scf and llvm ops that need no
@@ -15,8 +14,4 @@ namespace argand {
 // function, which is added to the module, for huge arguments.
 void ExpandMath(mlir::ModuleOp module);
 
-// sqrt(x^2 + y^2) without early overflow or underflow, for the same types. Needs no expansion.
-mlir::Value EmitHypot(mlir::OpBuilder& builder, mlir::Location location, mlir::Value x,
-                      mlir::Value y);
-
-}  // namespace argand
+}  // namespace argand::codegen

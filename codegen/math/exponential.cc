@@ -5,7 +5,7 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/functions.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 // x = n ln 2 + r with |r| <= ln(2)/2.
@@ -84,4 +84,4 @@ Val Erf(Val x) {
   return CopySign(ScaledExpm1(-Fma(a, Polynomial(a, kErfPolynomial), a), /*k=*/0), x);
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

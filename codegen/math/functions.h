@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "codegen/math/double_word.h"
-#include "codegen/math/val.h"
+#include "codegen/val.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -35,4 +35,4 @@ Val Atan2(Val y, Val x);
 Val Hypot(Val x, Val y);
 Val Fmod(Val x, Val y);
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

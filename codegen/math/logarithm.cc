@@ -7,7 +7,7 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/functions.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 int64_t BitsOfConstant(Val model, double number) {
@@ -103,4 +103,4 @@ Val Pow(Val x, Val y) {
   return Select(is_one, 1, Select(is_complex, kNan, power));
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

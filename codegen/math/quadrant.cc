@@ -15,7 +15,7 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/double_word.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 namespace arith = mlir::arith;
@@ -201,4 +201,4 @@ Quadrant ReduceToQuadrant(Val x) {
   return {{builder, branch.getResult(0)}, {builder, branch.getResult(1)}};
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

@@ -1,9 +1,9 @@
 // Range reduction for sin and cos.
 #pragma once
 
-#include "codegen/math/val.h"
+#include "codegen/val.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 
 // x = n pi/2 + r, with |r| at most a little over pi/4.
 struct Quadrant {
@@ -15,4 +15,4 @@ struct Quadrant {
 // the builder's insertion point, unless they are there.
 Quadrant ReduceToQuadrant(Val x);
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

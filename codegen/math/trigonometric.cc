@@ -5,7 +5,7 @@
 #include "codegen/math/functions.h"
 #include "codegen/math/quadrant.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 // Negates x where the top bit of the integer `flags` is set.
@@ -41,4 +41,4 @@ Val Atan2(Val y, Val x) {
   return CopySign(Select(Bits(x) < 0, std::numbers::pi - angle, angle), y);
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

@@ -26,6 +26,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 
 #include "codegen/math/expand_math.h"
+#include "codegen/math/functions.h"
 
 namespace argand {
 namespace {
@@ -60,10 +61,10 @@ mlir::OwningOpRef<mlir::ModuleOp> ParseAndExpand(const std::string& source) {
   static mlir::MLIRContext context(Registry(), mlir::MLIRContext::Threading::DISABLED);
   auto module = mlir::parseSourceString<mlir::ModuleOp>(source, &context);
   Require(static_cast<bool>(module), "parse the module");
-  ExpandMath(*module);
+  codegen::ExpandMath(*module);
   module->walk([](mlir::arith::MaxNumFOp op) {
-    mlir::OpBuilder builder(op);
-    op.replaceAllUsesWith(EmitHypot(builder, op.getLoc(), op.getLhs(), op.getRhs()));
+    mlir::ImplicitLocOpBuilder builder(op.getLoc(), op);
+    op.replaceAllUsesWith(codegen::Hypot({builder, op.getLhs()}, {builder, op.getRhs()}).value());
     op.erase();
   });
   Require(mlir::succeeded(mlir::verify(*module)), "verify the expanded module");

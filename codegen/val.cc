@@ -1,11 +1,11 @@
-#include "codegen/math/val.h"
+#include "codegen/val.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 namespace {
 
 namespace arith = mlir::arith;
@@ -100,6 +100,9 @@ Val operator^(Operand a, Operand b) { return Binary<arith::XOrIOp>(a, b); }
 Val operator<<(Operand a, Operand b) { return Binary<arith::ShLIOp>(a, b); }
 Val operator>>(Operand a, Operand b) { return Binary<arith::ShRUIOp>(a, b); }
 
+Val DivideUnsigned(Val x, int64_t divisor) { return Binary<arith::DivUIOp>(x, divisor); }
+Val RemainderUnsigned(Val x, int64_t divisor) { return Binary<arith::RemUIOp>(x, divisor); }
+
 Val Any(Val condition) {
   if (!mlir::isa<mlir::VectorType>(condition.type())) return condition;
   return condition.Emit<mlir::vector::ReductionOp>(mlir::vector::CombiningKind::OR,
@@ -151,4 +154,4 @@ Val FromBits(Val bits) {
   return bits.Emit<arith::BitcastOp>(bits.TypeWith(element), bits.value());
 }
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

@@ -9,7 +9,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Value.h"
 
-namespace argand::elementary {
+namespace argand::codegen {
 
 // Numbers that are chosen for each precision: a polynomial, or the parts of a constant.
 struct Series {
@@ -93,6 +93,10 @@ Val operator^(Operand a, Operand b);
 Val operator<<(Operand a, Operand b);
 Val operator>>(Operand a, Operand b);
 
+// Integers that are not negative.
+Val DivideUnsigned(Val x, int64_t divisor);
+Val RemainderUnsigned(Val x, int64_t divisor);
+
 // Whether the condition holds in any lane, as a scalar.
 Val Any(Val condition);
 
@@ -114,4 +118,4 @@ Val AtLeast(Val x, Operand limit);
 Val Bits(Val x);
 Val FromBits(Val bits);
 
-}  // namespace argand::elementary
+}  // namespace argand::codegen

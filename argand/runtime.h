@@ -1,0 +1,9 @@
+// All that a program needs to replay an artifact. Link `argand_runtime`, which needs no LLVM.
+#pragma once
+
+#include "runtime/artifact/artifact.h"
+#include "runtime/data/npy.h"
+#include "runtime/data/safetensors.h"
+#include "runtime/device.h"
+#include "runtime/state.h"
+#include "runtime/step.h"

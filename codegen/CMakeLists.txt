@@ -1,0 +1,11 @@
+argand_library(argand_math MLIR
+  SOURCES val.cc math/algebraic.cc math/expand_math.cc math/exponential.cc math/logarithm.cc
+          math/quadrant.cc math/trigonometric.cc)
+
+argand_library(argand_codegen MLIR
+  SOURCES body.cc control_flow.cc dependencies.cc emit.cc kernel_module.cc lanes.cc machine_code.cc
+          memory.cc phases.cc pipeline.cc placement.cc scalars.cc scope.cc scope_access.cc
+          cpu/loops.cc cpu/matmul.cc cpu/vectorization.cc
+          cuda/library_calls.cc cuda/team.cc cuda/threads.cc
+  PUBLIC argand_artifact
+  PRIVATE argand_math argand_passes lldCommon lldELF)

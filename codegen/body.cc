@@ -1,0 +1,241 @@
+#include "codegen/body.h"
+
+#include <map>
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "ir/indexing/position.h"
+#include "ir/kernels.h"
+
+namespace argand::codegen {
+namespace {
+
+using ir::Position;
+using Kind = Node::Kind;
+
+class Scalarizer {
+ public:
+  Scalarizer(ir::FusionOp fusion, Body& body) : fusion_(fusion), body_(body), space_(body.space) {}
+
+  void Run() {
+    for (auto [result, value] :
+         llvm::zip_equal(fusion_.getOutputs(), fusion_.getBody()->getTerminator()->getOperands())) {
+      const Position own = ir::OwnPosition(space_, value);
+      Store store{.buffer = BufferOf(result),
+                  .index = ir::Linearize(own.coordinates, ir::ShapeOf(value)),
+                  .per_point = ir::SizeOf(value) != ir::CountPoints(space_.axes(), false)};
+      for (int part = 0; part <= int{IsComplex(ir::DTypeOf(value))}; ++part) {
+        store.parts.push_back(Element(value, own, part));
+      }
+      body_.buffers[store.buffer].written = true;
+      body_.stores.push_back(std::move(store));
+    }
+  }
+
+  // Every index that has to be computed, or that should turn out to be a point's own.
+  llvm::ArrayRef<ir::Index> indices() const { return indices_; }
+
+  mlir::LogicalResult Verify() const {
+    return misfit_ == nullptr ? mlir::success() : ir::Reject(misfit_) << reason_;
+  }
+
+ private:
+  const Node* Add(Node node) {
+    node.axes |= space_.AxesOf(node.index);
+    const bool sums = node.kind == Kind::kReduce || node.kind == Kind::kProduct;
+    for (const Node* operand : node.operands) {
+      if (!sums) node.axes |= operand->axes;
+      node.phase = std::max(node.phase, operand->phase + int{sums});
+    }
+    const auto [known, is_new] = unique_.try_emplace(node);
+    if (is_new) {
+      indices_.push_back(node.index);
+      known->second = &body_.nodes.emplace_back(std::move(node));
+    }
+    return known->second;
+  }
+
+  int64_t BufferOf(mlir::Value value) {
+    const mlir::Value storage = ir::StorageOf(value);
+    const auto [known, is_new] = buffers_.try_emplace(storage, body_.buffers.size());
+    if (is_new) body_.buffers.push_back({storage});
+    return known->second;
+  }
+
+  // No operands, or the one that says whether all the guards hold.
+  std::vector<const Node*> Condition(llvm::ArrayRef<ir::Guard> guards) {
+    if (guards.empty()) return {};
+    return {Add({.kind = Kind::kInside,
+                 .dtype = DType::kBool,
+                 .operands = Condition(guards.drop_back()),
+                 .index = guards.back().index,
+                 .number = guards.back().size})};
+  }
+
+  const Node* Element(mlir::Value value, const Position& at, int part) {
+    const ir::Index flat = ir::Linearize(at.coordinates, ir::ShapeOf(value));
+    const auto key = std::tuple(value.getAsOpaquePointer(), part, flat, at.guards);
+    if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
+    return elements_[key] = Compute(value, at, flat, part);
+  }
+
+  const Node* Operand(mlir::Operation* op, unsigned number, const Position& at, int part = 0) {
+    mlir::OpOperand& operand = op->getOpOperand(number);
+    return Element(operand.get(), ir::OperandPosition(space_, operand, at), part);
+  }
+
+  const Node* Load(mlir::Value stored, const Position& at, const ir::Index& flat, int part) {
+    const DType dtype = ir::DTypeOf(stored);
+    const Node* load = Add({.kind = Kind::kLoad,
+                            .dtype = dtype,
+                            .operands = Condition(at.guards),
+                            .index = flat,
+                            .number = BufferOf(stored)});
+    if (!IsComplex(dtype)) return load;
+    return Add({.kind = Kind::kPart, .dtype = RealOf(dtype), .operands = {load}, .number = part});
+  }
+
+  const Node* Compute(mlir::Value value, const Position& at, const ir::Index& flat, int part) {
+    if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
+      return Load(fusion_.getInputs()[argument.getArgNumber()], at, flat, part);
+    }
+    mlir::Operation* op = value.getDefiningOp();
+    const DType dtype = RealOf(ir::DTypeOf(value));
+    if (auto constant = dyn_cast<ir::ConstantOp>(op)) {
+      if (!constant.getValue().isSplat()) return Load(value, at, flat, part);
+      return Add({.kind = Kind::kConstant, .dtype = dtype, .op = op, .number = part});
+    }
+    if (auto iota = dyn_cast<ir::IotaOp>(op)) {
+      return Add({.kind = Kind::kIndex, .dtype = dtype, .index = at.coordinates[iota.getAxis()]});
+    }
+    if (isa<ir::ConcatOp>(op)) return Choose(op, at, part);
+    if (isa<ir::ComplexOp>(op)) return Operand(op, part, at);
+    if (op->hasTrait<ir::View>()) return Operand(op, 0, at, part);
+    if (op->getNumOperands() > 0 && IsComplex(ir::DTypeOf(op->getOperands().back()))) {
+      if (isa<ir::RealOp, ir::ImagOp>(op)) return Operand(op, 0, at, int{isa<ir::ImagOp>(op)});
+      Refuse(op, "is complex; lower-complex comes first");
+    }
+    if (isa<ir::ReduceOp, ir::MatmulOp>(op)) return Summation(op, flat);
+    if (!op->hasTrait<ir::Pointwise>() || isa<ir::StopGradientOp>(op)) {
+      Refuse(op, "cannot be part of a generated kernel");
+    }
+    Node node{.kind = Kind::kApply, .dtype = dtype, .op = op};
+    for (unsigned i = 0; i < op->getNumOperands(); ++i) node.operands.push_back(Operand(op, i, at));
+    return Add(std::move(node));
+  }
+
+  const Node* Choose(mlir::Operation* concat, const Position& at, int part) {
+    const Node* chosen = nullptr;
+    for (mlir::OpOperand& operand : llvm::reverse(concat->getOpOperands())) {
+      const Position inner = ir::OperandPosition(space_, operand, at);
+      if (inner.guards.size() == at.guards.size()) return Element(operand.get(), inner, part);
+      const bool is_last_chance = chosen == nullptr && operand.getOperandNumber() == 0;
+      if (inner.guards.back().size == 0 && !is_last_chance) continue;
+      const Node* element = Element(operand.get(), inner, part);
+      if (chosen != nullptr) {
+        element = Add({.kind = Kind::kChoose,
+                       .dtype = element->dtype,
+                       .operands = {Condition(inner.guards.back()).front(), element, chosen}});
+      }
+      chosen = element;
+    }
+    return chosen;
+  }
+
+  // The loops keep one sum at a time: that of the point that they are at.
+  const Node* Summation(mlir::Operation* op, const ir::Index& flat) {
+    const mlir::Value result = op->getResult(0);
+    const ir::Axes domain = ir::DomainOf(op);
+    const bool is_matmul = isa<ir::MatmulOp>(op);
+    Node node{
+        .kind = is_matmul ? Kind::kProduct : Kind::kReduce, .dtype = ir::DTypeOf(result), .op = op};
+    if (ir::CountPoints(domain) != ir::CountPoints(space_.axes()) ||
+        ir::SizeOf(result) != ir::CountPoints(space_.axes(), /*reduced=*/false) ||
+        is_matmul != (fusion_.getSchedule() == ir::Schedule::kMatmul)) {
+      Refuse(op, "does not fit the loops of its fusion");
+      return Add(std::move(node));
+    }
+    indices_.push_back(flat);
+    if (flat != space_.Flat(/*reduced=*/false)) {
+      Refuse(op, "is read at another point than the one that computes it");
+    }
+    const Position own = ir::OwnPosition(space_, result);
+    for (unsigned i = 0; i < op->getNumOperands(); ++i)
+      node.operands.push_back(Operand(op, i, own));
+    node.axes = space_.AxesOf(space_.Flat(/*reduced=*/false));
+    return Add(std::move(node));
+  }
+
+  void Refuse(mlir::Operation* op, const char* reason) {
+    if (misfit_ == nullptr) std::tie(misfit_, reason_) = std::pair(op, reason);
+  }
+
+  ir::FusionOp fusion_;
+  Body& body_;
+  ir::IndexSpace& space_;
+  llvm::DenseMap<mlir::Value, int64_t> buffers_;
+  std::map<Node, const Node*> unique_;
+  std::map<std::tuple<void*, int, ir::Index, std::vector<ir::Guard>>, const Node*> elements_;
+  std::vector<ir::Index> indices_;
+  mlir::Operation* misfit_ = nullptr;
+  const char* reason_ = nullptr;
+};
+
+bool IsSmall(const ir::IndexSpace& space, const ir::Index& index) {
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  const auto [low, high] = space.RangeOf(index);
+  return -kLimit < low && high < kLimit && high - low < kLimit &&
+         llvm::all_of(
+             index.terms(),
+             [&](const ir::Index::Term& term) {
+               const ir::IndexSpace::Quotient* quotient = space.QuotientOf(term.variable);
+               return std::abs(term.coefficient) < kLimit &&
+                      (quotient == nullptr || IsSmall(space, quotient->dividend));
+             });
+}
+
+}  // namespace
+
+llvm::SmallVector<int> Body::AxesWhere(bool reduced) const {
+  llvm::SmallVector<int> numbers;
+  for (auto [number, axis] : llvm::enumerate(space.axes())) {
+    if (axis.reduced == reduced) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+llvm::SmallVector<const Node*> Body::NodesOf(Node::Kind kind) const {
+  return llvm::filter_to_vector(llvm::make_pointer_range(nodes),
+                                [&](const Node* node) { return node->kind == kind; });
+}
+
+int Body::phases() const {
+  int last = 0;
+  for (const Store& store : stores) last = std::max(last, store.phase());
+  return last + 1;
+}
+
+bool Body::FitsIn32Bits() const {
+  return IsSmall(space, space.Flat()) && llvm::all_of(nodes, [&](const Node& node) {
+           return IsSmall(space, node.index) && IsSmall(space, node.number);
+         });
+}
+
+mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion) {
+  ir::Axes axes = ir::LoopsOf(fusion);
+  // A matmul's schedule knows its four axes by their numbers.
+  const bool may_split = fusion.getSchedule() != ir::Schedule::kMatmul;
+  while (true) {
+    Body body{.space = ir::IndexSpace(axes)};
+    Scalarizer scalarizer(fusion, body);
+    scalarizer.Run();
+    std::optional<ir::Axes> finer = body.space.Refine(scalarizer.indices());
+    if (!finer || !may_split) {
+      if (failed(scalarizer.Verify())) return mlir::failure();
+      return body;
+    }
+    axes = *std::move(finer);
+  }
+}
+
+}  // namespace argand::codegen

@@ -1,0 +1,77 @@
+// A fusion as the real scalars that one point of its loops loads, computes and stores. Views have
+// become index arithmetic. Nothing here depends on the target or on the order of the loops.
+#pragma once
+
+#include <deque>
+
+#include "ir/indexing/index.h"
+#include "ir/ops.h"
+
+namespace argand::codegen {
+
+struct Node {
+  enum class Kind {
+    kConstant,  // Part `number` of the splat `op`.
+    kIndex,     // `index`, as an i64.
+    kInside,    // Whether 0 <= index < number, and the operand, if there is one, holds.
+    kLoad,      // Element `index` of buffer `number`, where the operand, if there is one, holds.
+    kPart,      // The real (0) or imaginary (1) part of a complex load.
+    kApply,     // The pointwise `op`.
+    kChoose,    // The second operand where the first holds, and elsewhere the third.
+    kReduce,    // The reduction `op` of the operand over the reduced axes.
+    kProduct,   // The sum over the reduced axis of the two operands' product.
+  };
+
+  Kind kind;
+  DType dtype;
+  std::vector<const Node*> operands;
+  mlir::Operation* op = nullptr;
+  ir::Index index;
+  int64_t number = 0;
+
+  // The axes along which the value may change.
+  ir::AxisSet axes = 0;
+  // The longest chain of reductions that leads to the value, its own included.
+  int phase = 0;
+
+  auto operator<=>(const Node&) const = default;
+};
+
+struct Store {
+  int64_t buffer;
+  ir::Index index;
+  // One value, or the real and the imaginary part.
+  llvm::SmallVector<const Node*, 2> parts;
+  // Whether there is an element for each point, and not just one for all the reduced ones.
+  bool per_point;
+
+  int phase() const { return std::max(parts.front()->phase, parts.back()->phase); }
+};
+
+// A tensor in memory.
+struct Buffer {
+  // As ir::StorageOf has it, so that a state is one buffer that is both read and written.
+  mlir::Value storage;
+  bool written = false;
+};
+
+struct Body {
+  // The fusion's loops, with axes split where that saves a division.
+  ir::IndexSpace space;
+  std::vector<Buffer> buffers;
+  // Operands come before their users.
+  std::deque<Node> nodes;
+  std::vector<Store> stores;
+
+  // The numbers of the axes of one kind, outermost first.
+  llvm::SmallVector<int> AxesWhere(bool reduced) const;
+  llvm::SmallVector<const Node*> NodesOf(Node::Kind kind) const;
+  int phases() const;
+  // Whether every counter and index has room to spare in an i32.
+  bool FitsIn32Bits() const;
+};
+
+// Fails, with a diagnostic, on a fusion that `fuse` and `lower-complex` could not have made.
+mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion);
+
+}  // namespace argand::codegen

@@ -1,0 +1,27 @@
+// What a program is compiled for.
+#pragma once
+
+#include <string>
+
+#include "runtime/artifact/signature.h"
+#include "support/precision.h"
+
+namespace argand {
+
+struct CompileOptions {
+  DeviceKind target = DeviceKind::kCpu;
+  // "x86-64-v3", "aarch64", "sm_90" and so on. Empty means this machine's CPU, or sm_80, whose
+  // code runs on every later GPU too.
+  std::string architecture;
+  Precision precision = Precision::kAsWritten;
+  // If set, the folder that gets the IR after each stage, the LLVM IR, and the PTX or assembly.
+  std::string dump_dir;
+
+  // For an argand::Device.
+  template <typename Device>
+  static CompileOptions For(const Device& device) {
+    return {.target = device.kind(), .architecture = device.architecture()};
+  }
+};
+
+}  // namespace argand

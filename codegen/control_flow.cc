@@ -1,0 +1,50 @@
+#include "codegen/control_flow.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace argand::codegen {
+namespace {
+
+llvm::SmallVector<mlir::Value> Unwrap(const Vals& vals) {
+  return llvm::map_to_vector(vals, [](Val val) { return val.value(); });
+}
+
+Vals Wrap(mlir::ImplicitLocOpBuilder& builder, mlir::ValueRange values) {
+  return llvm::map_to_vector<4>(values, [&](mlir::Value value) { return Val(builder, value); });
+}
+
+}  // namespace
+
+Vals For(Val begin, Operand end, int64_t step, const Vals& initial,
+         llvm::function_ref<Vals(Val, const Vals&)> body) {
+  mlir::ImplicitLocOpBuilder& builder = begin.builder();
+  const mlir::Value limit = end.Like(begin).value();
+  auto loop = mlir::scf::ForOp::create(builder, begin.value(), limit,
+                                       begin.IntegerConstant(step).value(), Unwrap(initial));
+  const mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  const Vals next =
+      body({builder, loop.getInductionVar()}, Wrap(builder, loop.getRegionIterArgs()));
+  if (!next.empty()) mlir::scf::YieldOp::create(builder, Unwrap(next));
+  return Wrap(builder, loop.getResults());
+}
+
+void For(Val begin, Operand end, int64_t step, llvm::function_ref<void(Val)> body) {
+  For(begin, end, step, {}, [&](Val counter, const Vals&) {
+    body(counter);
+    return Vals();
+  });
+}
+
+void If(Val condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise) {
+  mlir::ImplicitLocOpBuilder& builder = condition.builder();
+  auto branch = mlir::scf::IfOp::create(builder, condition.value(), static_cast<bool>(otherwise));
+  const mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  then();
+  if (!otherwise) return;
+  builder.setInsertionPointToStart(branch.elseBlock());
+  otherwise();
+}
+
+}  // namespace argand::codegen

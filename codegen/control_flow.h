@@ -1,0 +1,22 @@
+// Loops and branches for Vals. The ops are in place while their bodies are emitted, so a body may
+// put code before them.
+#pragma once
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+
+#include "codegen/val.h"
+
+namespace argand::codegen {
+
+using Vals = llvm::SmallVector<Val, 4>;
+
+// Runs `body` for begin, begin + step, ... below `end`, handing it what it returned last time.
+Vals For(Val begin, Operand end, int64_t step, const Vals& initial,
+         llvm::function_ref<Vals(Val counter, const Vals& carried)> body);
+void For(Val begin, Operand end, int64_t step, llvm::function_ref<void(Val counter)> body);
+
+// Runs `then` where the scalar `condition` holds.
+void If(Val condition, llvm::function_ref<void()> then,
+        llvm::function_ref<void()> otherwise = nullptr);
+
+}  // namespace argand::codegen

@@ -1,0 +1,16 @@
+// How a CPU runs a fusion: cut into tasks that are the same for any number of threads.
+#pragma once
+
+#include "codegen/section.h"
+
+namespace argand::codegen::cpu {
+
+// A task should outweigh the cost of handing it, and its cache lines, to another core.
+inline constexpr double kCyclesPerTask = 8192;
+
+// Loop, row and column fusions, which differ only in where their reduced axes lie.
+Launch EmitLoops(const Section& section);
+
+Launch EmitMatmul(const Section& section);
+
+}  // namespace argand::codegen::cpu

@@ -1,0 +1,14 @@
+// How a GPU runs a fusion: in blocks of one size, so that any sections can share a launch.
+#pragma once
+
+#include "codegen/section.h"
+
+namespace argand::codegen::cuda {
+
+inline constexpr int64_t kBlockThreads = 256;
+inline constexpr int64_t kWarpThreads = 32;
+
+// Loop, row and column fusions, which differ only in how threads team up for a row.
+Launch EmitThreads(const Section& section);
+
+}  // namespace argand::codegen::cuda

@@ -1,0 +1,98 @@
+#include "codegen/cuda/team.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+#include "codegen/cuda/schedules.h"
+#include "codegen/lanes.h"
+#include "codegen/memory.h"
+
+namespace argand::codegen::cuda {
+namespace {
+
+namespace llvm_ir = mlir::LLVM;
+
+// x as the thread whose number differs in the bit `distance` has it. A shuffle moves 32 bits.
+Val Exchange(Val x, int64_t distance) {
+  mlir::Builder& builder = x.builder();
+  if (isa<mlir::FloatType>(x.type())) return FromBits(Exchange(Bits(x), distance));
+  const Val word = Resize(x, builder.getI32Type());
+  const auto number = [&](int64_t n) { return word.IntegerConstant(n).value(); };
+  const Val low = word.Emit<mlir::NVVM::ShflOp>(word.type(), number(-1), word.value(),
+                                                number(distance), number(kWarpThreads - 1),
+                                                mlir::NVVM::ShflKind::bfly, mlir::UnitAttr());
+  if (x.width() <= 32) return Resize(low, x.type());
+  const Val high = Exchange(Resize(x >> 32, word.type()), distance);
+  return Resize(high, x.type()) << 32 | (Resize(low, x.type()) & 0xffffffff);
+}
+
+// Shared memory with 8 bytes for each thread, which all kernels use in turn.
+Val Mailboxes(mlir::ImplicitLocOpBuilder& builder) {
+  constexpr llvm::StringLiteral kName = "argand_mailboxes";
+  auto module = builder.getInsertionBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
+  auto global = module.lookupSymbol<llvm_ir::GlobalOp>(kName);
+  if (!global) {
+    const mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(module.getBody());
+    global = llvm_ir::GlobalOp::create(
+        builder, llvm_ir::LLVMArrayType::get(builder.getI64Type(), kBlockThreads),
+        /*isConstant=*/false, llvm_ir::Linkage::Internal, kName, mlir::Attribute(), sizeof(int64_t),
+        static_cast<unsigned>(mlir::NVVM::NVVMMemorySpace::Shared));
+  }
+  return {builder, llvm_ir::AddressOfOp::create(builder, global)};
+}
+
+// x as each of the `count` threads `first`, `first + distance`, ... has it.
+Vals Collect(Val x, Val first, int64_t distance, int64_t count) {
+  mlir::ImplicitLocOpBuilder& builder = x.builder();
+  const Val mailboxes = Mailboxes(builder);
+  const auto box = [&](Val thread) { return Advance(mailboxes, builder.getI64Type(), thread); };
+  StoreTo(box(ThreadNumber(builder)), x, sizeof(int64_t));
+  mlir::NVVM::Barrier0Op::create(builder);
+  Vals all;
+  for (int64_t i = 0; i < count; ++i) {
+    all.push_back(Load(box(first + i * distance), x.type(), sizeof(int64_t)));
+  }
+  mlir::NVVM::Barrier0Op::create(builder);
+  return all;
+}
+
+Vals LanesOfEach(Val x) {
+  return llvm::map_to_vector<4>(llvm::seq(LanesOf(x)), [&](int64_t lane) { return Lane(x, lane); });
+}
+
+}  // namespace
+
+Val ThreadNumber(mlir::ImplicitLocOpBuilder& builder) {
+  return {builder, mlir::NVVM::ThreadIdXOp::create(builder, builder.getI32Type())};
+}
+
+Vals CombineAcross(Team team, const Phase& phase, Vals results) {
+  const int64_t reach = team.size * team.spacing;
+  int64_t distance = team.spacing;
+  for (; distance < std::min(reach, kWarpThreads); distance *= 2) {
+    results = phase.Combine(results, llvm::map_to_vector<4>(results, [&](Val x) {
+                              return Join(llvm::map_to_vector(
+                                  LanesOfEach(x), [&](Val y) { return Exchange(y, distance); }));
+                            }));
+  }
+  if (distance == reach || results.empty()) return results;
+
+  const int64_t warps = reach / distance;
+  const Val first = ThreadNumber(results[0].builder()) & ~(reach - distance);
+  std::vector<Vals> by_warp(warps);
+  for (Val x : results) {
+    const auto lanes = llvm::map_to_vector(
+        LanesOfEach(x), [&](Val lane) { return Collect(lane, first, distance, warps); });
+    for (int64_t warp = 0; warp < warps; ++warp) {
+      by_warp[warp].push_back(
+          Join(llvm::map_to_vector(lanes, [&](const Vals& all) { return all[warp]; })));
+    }
+  }
+  for (int64_t half = warps / 2; half > 0; half /= 2) {
+    for (int64_t i = 0; i < half; ++i) by_warp[i] = phase.Combine(by_warp[i], by_warp[i + half]);
+  }
+  return by_warp[0];
+}
+
+}  // namespace argand::codegen::cuda

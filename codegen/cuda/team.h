@@ -1,0 +1,22 @@
+// The threads of a block that reduce one row together.
+#pragma once
+
+#include "codegen/phases.h"
+
+namespace argand::codegen::cuda {
+
+// Both numbers are powers of two. Members are `spacing` threads apart: adjacent for a row, and
+// for a column with the neighbouring columns' threads between them.
+struct Team {
+  int64_t size = 1;
+  int64_t spacing = 1;
+};
+
+// The thread's number within its block, as an i32.
+Val ThreadNumber(mlir::ImplicitLocOpBuilder& builder);
+
+// Gives each member the same bits: the members' results, combined in a fixed order. Every thread
+// of the block must come here.
+Vals CombineAcross(Team team, const Phase& phase, Vals results);
+
+}  // namespace argand::codegen::cuda

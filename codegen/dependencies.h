@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/artifact/schema_generated.h"
+
+namespace argand::codegen {
+
+// Orders each two nodes that touch the same bytes, if either writes them, with as few edges as
+// will do. The bytes are those after memory planning, so reusing the arena cannot race.
+void AddDependencies(schema::EntryT& entry);
+
+}  // namespace argand::codegen

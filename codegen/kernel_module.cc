@@ -1,0 +1,230 @@
+#include "codegen/kernel_module.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include "codegen/control_flow.h"
+#include "codegen/cpu/schedules.h"
+#include "codegen/cuda/schedules.h"
+#include "codegen/lanes.h"
+#include "codegen/memory.h"
+
+namespace argand::codegen {
+namespace {
+
+namespace llvm_ir = mlir::LLVM;
+using llvm_ir::LLVMDialect;
+using llvm_ir::LLVMFuncOp;
+
+bool ChecksIndices(const Body& body) {
+  return llvm::any_of(body.nodes,
+                      [](const Node& node) { return isa_and_nonnull<ir::CheckIndexOp>(node.op); });
+}
+
+// A node's operands, each listed once however many sections use it.
+class OperandList {
+ public:
+  explicit OperandList(std::vector<schema::Operand>& operands) : operands_(operands) {}
+
+  int64_t Add(const schema::Operand& operand) {
+    const auto [known, is_new] = positions_.try_emplace(
+        {operand.space(), operand.buffer(), operand.offset()}, operands_.size());
+    if (is_new) operands_.push_back(operand);
+    if (operand.written()) operands_[known->second] = operand;
+    return known->second;
+  }
+
+ private:
+  std::vector<schema::Operand>& operands_;
+  std::map<std::tuple<schema::Space, uint32_t, int64_t>, int64_t> positions_;
+};
+
+}  // namespace
+
+KernelModule::KernelModule(mlir::MLIRContext* context, const passes::Machine& machine)
+    : machine_(machine), builder_(mlir::UnknownLoc::get(context), context) {
+  context
+      ->loadDialect<mlir::arith::ArithDialect, LLVMDialect, mlir::math::MathDialect,
+                    mlir::NVVM::NVVMDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+  module_ = mlir::ModuleOp::create(builder_.getLoc());
+  const auto global = static_cast<unsigned>(mlir::NVVM::NVVMMemorySpace::Global);
+  pointer_ = llvm_ir::LLVMPointerType::get(context, machine.is_gpu ? global : 0);
+}
+
+mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::string& symbol,
+                                      const Placement& placement, const FaultSites& fault_sites,
+                                      schema::NodeT& node) {
+  OperandList operands(node.operands);
+  std::vector<Call> calls;
+  Launch total;
+  for (ir::FusionOp fusion : kernel) {
+    const mlir::FailureOr<Body> body = Scalarize(fusion);
+    if (failed(body)) return mlir::failure();
+    const bool checks = ChecksIndices(*body);
+    if (checks && ir::WritesState(fusion)) {
+      return ir::Reject(fusion) << "writes state, so it is too late for it to check an index";
+    }
+    const auto [function, launch] = EmitSection(fusion, *body, checks, fault_sites);
+    Call& call = calls.emplace_back(Call{.function = function, .first_task = total.tasks});
+    for (const Buffer& buffer : body->buffers) {
+      call.operands.push_back(operands.Add(placement.OperandFor(buffer.storage, buffer.written)));
+    }
+    if (checks) call.operands.push_back(operands.Add(Placement::FaultFlag(/*written=*/true)));
+    total.tasks += launch.tasks;
+    total.scratch_bytes = std::max(total.scratch_bytes, launch.scratch_bytes);
+  }
+  if (total.tasks > INT32_MAX) return ir::Reject(kernel.front()) << "is too large for one launch";
+  std::optional<int64_t> flag;
+  if (!fault_sites.empty() && llvm::any_of(kernel, ir::WritesState)) {
+    flag = operands.Add(Placement::FaultFlag(/*written=*/false));
+  }
+
+  if (machine_.is_gpu) {
+    constexpr size_t kMostParameters = 4096 / sizeof(void*);
+    schema::CudaKernelT work;
+    work.symbol = symbol;
+    work.blocks = total.tasks;
+    work.threads = cuda::kBlockThreads;
+    work.operand_table = node.operands.size() > kMostParameters;
+    EmitCudaEntry(work, node.operands, calls, flag);
+    node.work.Set(std::move(work));
+  } else {
+    schema::CpuKernelT work;
+    work.symbol = symbol;
+    work.tasks = total.tasks;
+    work.scratch_bytes = total.scratch_bytes;
+    EmitCpuEntry(symbol, calls, flag);
+    node.work.Set(std::move(work));
+  }
+  return mlir::success();
+}
+
+// Leaves the builder in the function, before its return.
+LLVMFuncOp KernelModule::CreateFunction(const std::string& name, llvm::ArrayRef<mlir::Type> inputs,
+                                        llvm_ir::Linkage linkage) {
+  builder_.setInsertionPointToEnd(module_->getBody());
+  const auto type =
+      llvm_ir::LLVMFunctionType::get(llvm_ir::LLVMVoidType::get(builder_.getContext()), inputs);
+  auto function = LLVMFuncOp::create(builder_, name, type, linkage);
+  function.setNoUnwind(true);
+  builder_.setInsertionPointToStart(function.addEntryBlock(builder_));
+  builder_.setInsertionPoint(llvm_ir::ReturnOp::create(builder_, mlir::ValueRange()));
+  return function;
+}
+
+std::pair<LLVMFuncOp, Launch> KernelModule::EmitSection(ir::FusionOp fusion, const Body& body,
+                                                        bool checks,
+                                                        const FaultSites& fault_sites) {
+  const mlir::Type lane_index = builder_.getIntegerType(body.FitsIn32Bits() ? 32 : 64);
+  llvm::SmallVector<mlir::Type> inputs = {machine_.is_gpu ? lane_index : builder_.getI64Type()};
+  inputs.append(body.buffers.size() + int{checks} + int{!machine_.is_gpu}, pointer_);
+  builder_.setLoc(fusion.getLoc());
+  LLVMFuncOp function = CreateFunction("section" + std::to_string(sections_by_hash_.size()), inputs,
+                                       llvm_ir::Linkage::Internal);
+  const auto argument = [&](size_t number) { return Val(builder_, function.getArgument(number)); };
+  Section section{body, machine_, fault_sites, argument(0)};
+  section.lane_index_type = lane_index;
+  for (size_t number = 1; number <= body.buffers.size(); ++number) {
+    function.setArgAttr(number, LLVMDialect::getNoAliasAttrName(), builder_.getUnitAttr());
+    section.buffers.push_back(argument(number));
+  }
+  if (checks) section.fault = argument(body.buffers.size() + 1);
+
+  Launch launch;
+  if (machine_.is_gpu) {
+    launch = cuda::EmitThreads(section);
+  } else {
+    section.scratch = argument(inputs.size() - 1);
+    function.setArgAttr(inputs.size() - 1, LLVMDialect::getNoAliasAttrName(),
+                        builder_.getUnitAttr());
+    const bool multiplies = !body.NodesOf(Node::Kind::kProduct).empty();
+    launch = multiplies ? cpu::EmitMatmul(section) : cpu::EmitLoops(section);
+  }
+  function.setAlwaysInline(machine_.is_gpu);
+  function.setNoInline(!machine_.is_gpu);
+  return {Intern(function), launch};
+}
+
+LLVMFuncOp KernelModule::Intern(LLVMFuncOp function) {
+  using Equivalence = mlir::OperationEquivalence;
+  llvm::hash_code hash = hash_value(function.getFunctionType());
+  function.getBody().walk([&](mlir::Operation* op) {
+    hash = llvm::hash_combine(
+        hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
+                                       Equivalence::ignoreHashValue, Equivalence::IgnoreLocations));
+  });
+  for (auto [same_hash, known] : llvm::make_range(sections_by_hash_.equal_range(hash))) {
+    if (Equivalence::isRegionEquivalentTo(&known.getBody(), &function.getBody(),
+                                          Equivalence::IgnoreLocations)) {
+      function.erase();
+      return known;
+    }
+  }
+  return sections_by_hash_.emplace(hash, function)->second;
+}
+
+// A binary search, so that a thousand sections cost ten comparisons.
+void KernelModule::Dispatch(llvm::ArrayRef<Call> calls, Val task, OperandLookup operand,
+                            std::optional<Val> scratch) {
+  if (const size_t half = calls.size() / 2; half > 0) {
+    return If(
+        task < calls[half].first_task,
+        [&] { Dispatch(calls.take_front(half), task, operand, scratch); },
+        [&] { Dispatch(calls.drop_front(half), task, operand, scratch); });
+  }
+  LLVMFuncOp function = calls[0].function;
+  llvm::SmallVector<mlir::Value> arguments = {
+      Resize(task - calls[0].first_task, function.getArgumentTypes()[0]).value()};
+  for (int64_t position : calls[0].operands) arguments.push_back(operand(position).value());
+  if (scratch) arguments.push_back(scratch->value());
+  llvm_ir::CallOp::create(builder_, function, arguments);
+}
+
+void KernelModule::UnlessFaulted(std::optional<int64_t> flag, OperandLookup operand,
+                                 llvm::function_ref<void()> run) {
+  if (!flag) return run();
+  If(Load(operand(*flag), builder_.getI64Type(), sizeof(int64_t)) == 0, run);
+}
+
+void KernelModule::EmitCpuEntry(const std::string& symbol, llvm::ArrayRef<Call> calls,
+                                std::optional<int64_t> flag) {
+  const mlir::Type i64 = builder_.getI64Type();
+  LLVMFuncOp entry =
+      CreateFunction(symbol, {pointer_, i64, i64, pointer_}, llvm_ir::Linkage::External);
+  const auto argument = [&](size_t number) { return Val(builder_, entry.getArgument(number)); };
+  const auto operand = [&](int64_t position) {
+    return Load(Advance(argument(0), pointer_, position), pointer_, sizeof(void*));
+  };
+  UnlessFaulted(flag, operand, [&] {
+    For(argument(1), argument(2), 1,
+        [&](Val task) { Dispatch(calls, task, operand, argument(3)); });
+  });
+}
+
+void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
+                                 llvm::ArrayRef<schema::Operand> operands,
+                                 llvm::ArrayRef<Call> calls, std::optional<int64_t> flag) {
+  using mlir::NVVM::NVVMDialect;
+  const llvm::SmallVector<mlir::Type> inputs(kernel.operand_table ? 1 : operands.size(), pointer_);
+  LLVMFuncOp entry = CreateFunction(kernel.symbol, inputs, llvm_ir::Linkage::External);
+  entry->setAttr(NVVMDialect::getKernelFuncAttrName(), builder_.getUnitAttr());
+  entry->setAttr(NVVMDialect::getReqntidAttrName(), builder_.getDenseI32ArrayAttr(kernel.threads));
+  for (size_t number = 0; number < inputs.size(); ++number) {
+    // With both, loads go through the read-only cache.
+    if (!kernel.operand_table && operands[number].written()) continue;
+    entry.setArgAttr(number, LLVMDialect::getNoAliasAttrName(), builder_.getUnitAttr());
+    entry.setArgAttr(number, LLVMDialect::getReadonlyAttrName(), builder_.getUnitAttr());
+  }
+  const auto operand = [&](int64_t position) {
+    if (!kernel.operand_table) return Val(builder_, entry.getArgument(position));
+    return Load(Advance({builder_, entry.getArgument(0)}, pointer_, position), pointer_,
+                sizeof(void*));
+  };
+  const Val block(builder_, mlir::NVVM::BlockIdXOp::create(builder_, builder_.getI32Type()));
+  UnlessFaulted(flag, operand, [&] { Dispatch(calls, block, operand, std::nullopt); });
+}
+
+}  // namespace argand::codegen

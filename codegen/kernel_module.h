@@ -1,0 +1,58 @@
+// The module of a program's generated code. Each fusion becomes a function, and each kernel an
+// exported function that finds the section which a task or block belongs to and calls that.
+#pragma once
+
+#include <map>
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include "codegen/placement.h"
+#include "codegen/section.h"
+#include "ir/kernels.h"
+
+namespace argand::codegen {
+
+class KernelModule {
+ public:
+  KernelModule(mlir::MLIRContext* context, const passes::Machine& machine);
+
+  // Emits the kernel as `symbol`, and fills in the operands and the work of its node.
+  mlir::LogicalResult Add(const ir::Kernel& kernel, const std::string& symbol,
+                          const Placement& placement, const FaultSites& fault_sites,
+                          schema::NodeT& node);
+
+  mlir::ModuleOp module() const { return *module_; }
+
+ private:
+  // A section, as its kernel sees it.
+  struct Call {
+    mlir::LLVM::LLVMFuncOp function;
+    // Positions among the node's operands.
+    llvm::SmallVector<int64_t> operands;
+    int64_t first_task;
+  };
+  using OperandLookup = llvm::function_ref<Val(int64_t)>;
+
+  mlir::LLVM::LLVMFuncOp CreateFunction(const std::string& name, llvm::ArrayRef<mlir::Type> inputs,
+                                        mlir::LLVM::Linkage linkage);
+  std::pair<mlir::LLVM::LLVMFuncOp, Launch> EmitSection(ir::FusionOp fusion, const Body& body,
+                                                        bool checks, const FaultSites& fault_sites);
+  // The first function with the same code, which many parameters' updates can share.
+  mlir::LLVM::LLVMFuncOp Intern(mlir::LLVM::LLVMFuncOp function);
+  void Dispatch(llvm::ArrayRef<Call> calls, Val task, OperandLookup operand,
+                std::optional<Val> scratch);
+  void UnlessFaulted(std::optional<int64_t> flag, OperandLookup operand,
+                     llvm::function_ref<void()> run);
+  void EmitCpuEntry(const std::string& symbol, llvm::ArrayRef<Call> calls,
+                    std::optional<int64_t> flag);
+  void EmitCudaEntry(const schema::CudaKernelT& kernel, llvm::ArrayRef<schema::Operand> operands,
+                     llvm::ArrayRef<Call> calls, std::optional<int64_t> flag);
+
+  const passes::Machine& machine_;
+  mlir::ImplicitLocOpBuilder builder_;
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  mlir::Type pointer_;
+  std::multimap<size_t, mlir::LLVM::LLVMFuncOp> sections_by_hash_;
+};
+
+}  // namespace argand::codegen

@@ -1,0 +1,137 @@
+#include "codegen/machine_code.h"
+
+#include <mutex>
+
+#include "absl/strings/str_join.h"
+#include "lld/Common/Driver.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+
+#include "support/file.h"
+#include "support/status.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace argand::codegen {
+namespace {
+
+// The schedules have done the vectorising and tiling, so this only tidies up, in a fraction of the
+// time that -O2 takes.
+constexpr llvm::StringLiteral kPipeline =
+    "always-inline,function(early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion,loop-unroll-full),gvn,"
+    "instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+
+absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateTarget(const passes::Machine& machine) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+  const llvm::Triple triple(machine.triple);
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) return absl::UnimplementedError(error);
+  llvm::TargetOptions options;
+  // A value that two kernels both compute must have the same bits in each.
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, triple.isAArch64() ? "generic" : machine.architecture,
+      "+" + absl::StrJoin(machine.features, ",+"), options, llvm::Reloc::PIC_));
+}
+
+absl::StatusOr<std::string> TemporaryFile(const char* suffix) {
+  llvm::SmallString<128> path;
+  if (const std::error_code error = llvm::sys::fs::createTemporaryFile("argand", suffix, path)) {
+    return absl::ErrnoToStatus(error.value(), "cannot create a temporary file for the linker");
+  }
+  return std::string(path);
+}
+
+absl::StatusOr<std::string> Link(const std::string& object) {
+  ARGAND_ASSIGN_OR_RETURN(const std::string input, TemporaryFile("o"));
+  const llvm::FileRemover input_remover(input);
+  ARGAND_ASSIGN_OR_RETURN(const std::string output, TemporaryFile("so"));
+  const llvm::FileRemover output_remover(output);
+  ARGAND_RETURN_IF_ERROR(WriteFileAtomically(input, object));
+
+  static std::mutex linker;  // lld keeps its state in globals.
+  const std::scoped_lock lock(linker);
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  const lld::Result result =
+      lld::lldMain({"ld.lld", "-shared", "--threads=1", "--no-mmap-output-file", input.c_str(),
+                    "-o", output.c_str()},
+                   stream, stream, {{lld::Gnu, &lld::elf::link}});
+  if (result.retCode != 0) return absl::InternalError("cannot link the kernels: " + messages);
+  return ReadFile(output);
+}
+
+}  // namespace
+
+absl::StatusOr<MachineCode> MachineCode::Create(mlir::ModuleOp kernels,
+                                                const passes::Machine& machine) {
+  mlir::registerBuiltinDialectTranslation(*kernels.getContext());
+  mlir::registerLLVMDialectTranslation(*kernels.getContext());
+  mlir::registerNVVMDialectTranslation(*kernels.getContext());
+  MachineCode code;
+  ARGAND_ASSIGN_OR_RETURN(code.target_, CreateTarget(machine));
+  code.context_ = std::make_unique<llvm::LLVMContext>();
+  code.module_ = mlir::translateModuleToLLVMIR(kernels, *code.context_, "argand");
+  if (!code.module_) return absl::InternalError("cannot translate the kernels to LLVM IR");
+  code.module_->setTargetTriple(code.target_->getTargetTriple());
+  code.module_->setDataLayout(code.target_->createDataLayout());
+  code.Optimize();
+  return code;
+}
+
+void MachineCode::Optimize() {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(target_.get());
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(call_graphs);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
+  passes.run(*module_, modules);
+}
+
+// Code generation changes the module that it works on.
+std::string MachineCode::Generate(llvm::CodeGenFileType type) const {
+  llvm::SmallString<0> code;
+  llvm::raw_svector_ostream stream(code);
+  llvm::legacy::PassManager passes;
+  target_->addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(*llvm::CloneModule(*module_));
+  return std::string(code);
+}
+
+std::string MachineCode::LlvmIr() const {
+  std::string text;
+  llvm::raw_string_ostream(text) << *module_;
+  return text;
+}
+
+std::string MachineCode::Assembly() const { return Generate(llvm::CodeGenFileType::AssemblyFile); }
+
+absl::StatusOr<std::string> MachineCode::SharedObject() const {
+  return Link(Generate(llvm::CodeGenFileType::ObjectFile));
+}
+
+}  // namespace argand::codegen

@@ -1,0 +1,89 @@
+#include "codegen/phases.h"
+
+#include "codegen/lanes.h"
+#include "codegen/scalars.h"
+
+namespace argand::codegen {
+namespace {
+
+ir::ReduceOp OpOf(const Node* reduction) { return cast<ir::ReduceOp>(reduction->op); }
+
+}  // namespace
+
+Phase::Phase(const Body& body, int number) {
+  for (const Node* node : body.NodesOf(Node::Kind::kReduce)) {
+    if (node->phase == number + 1) reductions_.push_back(node);
+  }
+  for (const Store& store : body.stores) {
+    if (store.per_point && store.phase() == number) stores_.push_back(&store);
+  }
+}
+
+Vals Phase::Visit(Scope& point) const {
+  const Binding* vector = point.vector_binding();
+  Vals terms;
+  for (const Node* reduction : reductions_) {
+    Val term = point.Evaluate(reduction->operands[0]);
+    if (vector != nullptr) term = Spread(term, vector->lanes);
+    if (vector != nullptr && vector->mask) {
+      term = Select(*vector->mask, term,
+                    Spread(Identity(term.builder(), OpOf(reduction)), vector->lanes));
+    }
+    terms.push_back(term);
+  }
+  point.Write(stores_);
+  return terms;
+}
+
+Vals Phase::Accumulate(Val begin, Val end, int64_t step, int64_t count, int64_t lanes,
+                       llvm::function_ref<Vals(Val)> terms) const {
+  constexpr int64_t kRun = 16;
+  const bool rounds = llvm::any_of(reductions_, [](const Node* node) {
+    return IsFloat(node->dtype) && OpOf(node).getReduction() == ir::Reduction::kSum;
+  });
+  int64_t run = 1;
+  while (rounds && run * kRun < count) run *= kRun;
+  const Vals identities = llvm::map_to_vector<4>(reductions_, [&](const Node* node) {
+    return Spread(Identity(begin.builder(), OpOf(node)), lanes);
+  });
+  return For(begin, end, step * run, identities, [&](Val counter, const Vals& totals) {
+    if (run == 1) return Combine(totals, terms(counter));
+    const Val stop = AtMost(counter + step * run, end);
+    return Combine(totals, Accumulate(counter, stop, step, run, lanes, terms));
+  });
+}
+
+Vals Phase::Combine(const Vals& a, const Vals& b) const {
+  Vals combined;
+  for (auto [reduction, x, y] : llvm::zip_equal(reductions_, a, b)) {
+    combined.push_back(codegen::Combine(OpOf(reduction), x, y));
+  }
+  return combined;
+}
+
+Vals Phase::CombineLanes(Vals results) const {
+  for (auto [reduction, x] : llvm::zip_equal(reductions_, results)) {
+    for (int64_t half = LanesOf(x) / 2; half > 0; half /= 2) {
+      const Val low = Shuffle(x, x, half, [](int64_t lane) { return lane; });
+      const Val high = Shuffle(x, x, half, [&](int64_t lane) { return half + lane; });
+      x = codegen::Combine(OpOf(reduction), low, high);
+    }
+  }
+  return results;
+}
+
+llvm::SmallVector<const Store*> EmitPhases(Scope& row,
+                                           llvm::function_ref<Vals(const Phase&)> walk) {
+  const Body& body = row.section().body;
+  for (int number = 0; number < body.phases(); ++number) {
+    const Phase phase(body, number);
+    if (phase.empty()) continue;
+    const Vals results = walk(phase);
+    for (auto [node, result] : llvm::zip_equal(phase.reductions(), results))
+      row.Define(node, result);
+  }
+  return llvm::filter_to_vector(llvm::make_pointer_range(body.stores),
+                                [](const Store* store) { return !store->per_point; });
+}
+
+}  // namespace argand::codegen

@@ -1,0 +1,68 @@
+// Turns a body's nodes into code, at one level of a loop nest. A schedule only opens loops and says
+// which axes they run over; each value is emitted once, as far out as its axes allow, and is a
+// vector only if it differs between lanes.
+#pragma once
+
+#include "codegen/section.h"
+
+namespace argand::codegen {
+
+// Where the loops are along one axis: at `first`, or at the `lanes` points that start there.
+struct Binding {
+  int axis;
+  // A multiple of `lanes`.
+  Val first;
+  int64_t lanes = 1;
+  // The lanes that lie inside the axis, unless all do.
+  std::optional<Val> mask;
+};
+
+// A scope lives in the block where it is made, and within a chain at most one binding has lanes.
+class Scope {
+ public:
+  explicit Scope(const Section& section);
+  Scope(Scope& outer, llvm::ArrayRef<Binding> bindings);
+
+  const Section& section() const { return section_; }
+  // Null if no axis is bound with lanes.
+  const Binding* vector_binding() const;
+
+  // Reductions and products are the schedule's to compute.
+  void Define(const Node* sum, Val value);
+  Val Evaluate(const Node* node);
+
+  // Computes all the values first, since a store may overwrite state that another one needs.
+  void Write(llvm::ArrayRef<const Store*> stores);
+
+ private:
+  // How the lanes of an access lie in memory.
+  enum class Spacing { kUniform, kAdjacent, kScattered };
+
+  // The outermost scope that knows all that `node` depends on.
+  Scope& HomeOf(const Node& node);
+  Val Compute(const Node& node);
+  void ReportFault(ir::CheckIndexOp op, Val x);
+
+  const Binding& BindingOf(int axis) const;
+  // In the first lane, or in each lane if they differ.
+  Val FirstIndex(const ir::Index& index);
+  Val LaneIndex(const ir::Index& index);
+  Val Variable(int variable, bool each_lane);
+
+  Spacing SpacingOf(const ir::Index& index) const;
+  int64_t AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const;
+  Val Read(const Node& load);
+  Val ReadScattered(const Node& load, std::optional<Val> condition);
+  void Write(const Store& store, llvm::ArrayRef<Val> parts);
+
+  const Section& section_;
+  Scope* outer_ = nullptr;
+  mlir::Block* block_;
+  llvm::SmallVector<Binding, 2> bindings_;
+  // Bound here or further out. Axes of extent 1 appear in no index, and need no binding.
+  ir::AxisSet bound_ = 0;
+  bool holds_sums_ = false;
+  llvm::DenseMap<const Node*, Val> values_;
+};
+
+}  // namespace argand::codegen

@@ -1,0 +1,128 @@
+// The part of Scope that reads and writes buffers.
+#include <numeric>
+
+#include "codegen/control_flow.h"
+#include "codegen/lanes.h"
+#include "codegen/memory.h"
+#include "codegen/scalars.h"
+#include "codegen/scope.h"
+
+namespace argand::codegen {
+namespace {
+
+int64_t PartsOf(DType dtype) { return IsComplex(dtype) ? 2 : 1; }
+
+// The type that steps over whole elements, both parts of a complex one.
+mlir::Type StepType(mlir::Builder& builder, DType dtype) {
+  return WithLanes(MemoryType(builder, dtype), PartsOf(dtype));
+}
+
+std::optional<Val> Both(std::optional<Val> mask, std::optional<Val> condition, int64_t lanes) {
+  if (!condition) return mask;
+  return mask ? *mask & Spread(*condition, lanes) : Spread(*condition, lanes);
+}
+
+std::optional<Val> ForEachPart(std::optional<Val> mask, DType dtype) {
+  return mask && IsComplex(dtype) ? Interleave(*mask, *mask) : mask;
+}
+
+}  // namespace
+
+Scope::Spacing Scope::SpacingOf(const ir::Index& index) const {
+  const Binding* vector = vector_binding();
+  if (vector == nullptr) return Spacing::kUniform;
+  const std::optional<int64_t> stride = section_.body.space.StrideOf(index, vector->axis);
+  if (stride == 0) return Spacing::kUniform;
+  return stride == 1 ? Spacing::kAdjacent : Spacing::kScattered;
+}
+
+int64_t Scope::AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const {
+  constexpr int64_t kCudaAlignment = 16;
+  if (!section_.machine.is_gpu) return ByteSize(RealOf(dtype));
+  int64_t elements = std::gcd(lanes, index.offset());
+  for (auto [variable, coefficient] : index.terms()) {
+    if (lanes > 1 && variable != vector_binding()->axis) elements = std::gcd(elements, coefficient);
+  }
+  return std::min(elements * ByteSize(dtype), kCudaAlignment);
+}
+
+// A complex load gives the parts interleaved. Where the condition fails, any value will do.
+Val Scope::Read(const Node& load) {
+  std::optional<Val> condition;
+  if (!load.operands.empty()) condition = Evaluate(load.operands[0]);
+  const Spacing spacing = SpacingOf(load.index);
+  const bool lanes_agree = !condition || LanesOf(*condition) == 1;
+  const Binding* vector = vector_binding();
+  const int64_t lanes = spacing == Spacing::kUniform && lanes_agree ? 1 : vector->lanes;
+  // Reading the buffer's start instead costs no more than a select.
+  const bool can_redirect =
+      lanes_agree && ir::SizeOf(section_.body.buffers[load.number].storage) >= lanes;
+  const bool needs_mask = condition && !can_redirect;
+  if (lanes > 1 && (spacing != Spacing::kAdjacent || (needs_mask && section_.machine.is_gpu))) {
+    return FromMemory(ReadScattered(load, condition), load.dtype);
+  }
+
+  Val index = FirstIndex(load.index);
+  if (condition && can_redirect) index = Select(*condition, index, 0);
+  std::optional<Val> mask;
+  if (lanes > 1) mask = Both(vector->mask, needs_mask ? condition : std::nullopt, lanes);
+  mlir::Builder& builder = section_.builder();
+  const Val pointer = Advance(section_.buffers[load.number], StepType(builder, load.dtype), index);
+  const mlir::Type type = WithLanes(MemoryType(builder, load.dtype), lanes * PartsOf(load.dtype));
+  return FromMemory(Load(pointer, type, AlignmentOf(load.index, load.dtype, lanes),
+                         ForEachPart(mask, load.dtype)),
+                    load.dtype);
+}
+
+Val Scope::ReadScattered(const Node& load, std::optional<Val> condition) {
+  mlir::Builder& builder = section_.builder();
+  const mlir::Type element = MemoryType(builder, load.dtype);
+  const mlir::Type step = StepType(builder, load.dtype);
+  const Val buffer = section_.buffers[load.number];
+  const Binding& vector = *vector_binding();
+  Val index = Spread(LaneIndex(load.index), vector.lanes);
+  if (section_.machine.is_gpu) {
+    if (condition) index = Select(Spread(*condition, vector.lanes), index, 0);
+    Vals scalars;
+    for (int64_t lane = 0; lane < vector.lanes; ++lane) {
+      const Val loaded = Load(Advance(buffer, step, Lane(index, lane)), step, ByteSize(load.dtype));
+      for (int64_t part = 0; part < LanesOf(loaded); ++part) scalars.push_back(Lane(loaded, part));
+    }
+    return Join(scalars);
+  }
+  const std::optional<Val> mask = Both(vector.mask, condition, vector.lanes);
+  const Val real = Gather(Advance(buffer, step, index), element, mask);
+  if (!IsComplex(load.dtype)) return real;
+  return Interleave(real, Gather(Advance(Advance(buffer, element, 1), step, index), element, mask));
+}
+
+void Scope::Write(llvm::ArrayRef<const Store*> stores) {
+  const auto values = llvm::map_to_vector(stores, [&](const Store* store) {
+    return llvm::map_to_vector<2>(store->parts, [&](const Node* part) { return Evaluate(part); });
+  });
+  for (auto [store, parts] : llvm::zip_equal(stores, values)) Write(*store, parts);
+}
+
+void Scope::Write(const Store& store, llvm::ArrayRef<Val> parts) {
+  mlir::Builder& builder = section_.builder();
+  const DType dtype = ir::DTypeOf(section_.body.buffers[store.buffer].storage);
+  const mlir::Type step = StepType(builder, dtype);
+  const Val buffer = section_.buffers[store.buffer];
+  const Spacing spacing = SpacingOf(store.index);
+  const int64_t lanes = spacing == Spacing::kUniform ? 1 : vector_binding()->lanes;
+  const std::optional<Val> mask = lanes == 1 ? std::nullopt : vector_binding()->mask;
+  const auto stored =
+      llvm::map_to_vector<2>(parts, [&](Val part) { return ToMemory(Spread(part, lanes), dtype); });
+  if (spacing == Spacing::kScattered) {
+    for (auto [number, part] : llvm::enumerate(stored)) {
+      const Val start = Advance(buffer, MemoryType(builder, dtype), number);
+      Scatter(Advance(start, step, LaneIndex(store.index)), part, mask);
+    }
+    return;
+  }
+  StoreTo(Advance(buffer, step, FirstIndex(store.index)),
+          IsComplex(dtype) ? Interleave(stored[0], stored[1]) : stored[0],
+          AlignmentOf(store.index, dtype, lanes), ForEachPart(mask, dtype));
+}
+
+}  // namespace argand::codegen

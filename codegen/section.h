@@ -1,0 +1,40 @@
+// What a schedule is given to emit one fusion as one function.
+#pragma once
+
+#include "codegen/body.h"
+#include "codegen/val.h"
+#include "passes/machine.h"
+
+namespace argand::codegen {
+
+// The position of each `check_index` among its entry point's fault sites.
+using FaultSites = llvm::DenseMap<mlir::Operation*, int64_t>;
+
+struct Section {
+  const Body& body;
+  const passes::Machine& machine;
+  const FaultSites& fault_sites;
+
+  // The function's arguments: the task or block to run, in the type of scalar indices; a pointer
+  // for each buffer; the fault flag, if the body checks an index; and a CPU thread's scratch.
+  Val task;
+  llvm::SmallVector<Val> buffers;
+  std::optional<Val> fault;
+  std::optional<Val> scratch;
+
+  // The element type of indices that differ between lanes.
+  mlir::Type lane_index_type;
+
+  mlir::ImplicitLocOpBuilder& builder() const { return task.builder(); }
+  Val Index(int64_t number) const { return task.IntegerConstant(number); }
+  int64_t ExtentOf(int axis) const { return body.space.axes()[axis].extent; }
+};
+
+// What a schedule asks of the launch that runs its function.
+struct Launch {
+  // Tasks on a CPU, blocks on a GPU.
+  int64_t tasks = 0;
+  int64_t scratch_bytes = 0;
+};
+
+}  // namespace argand::codegen

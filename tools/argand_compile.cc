@@ -1,0 +1,110 @@
+// argand-compile: turns a file of IR into an artifact.
+#include <iostream>
+
+#include "mlir/Parser/Parser.h"
+
+#include "codegen/pipeline.h"
+#include "ir/diagnostics.h"
+#include "ir/ops.h"
+#include "support/file.h"
+#include "support/status.h"
+#include "tools/flags.h"
+
+namespace argand {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: argand-compile FILE.mlir -o M.argand [flags]
+
+Compiles each entry point of FILE.mlir into fused kernels, for argand-run or the runtime library.
+No GPU is needed to compile for one.
+
+  argand-compile mlp.mlir -o mlp.argand --target cuda --cuda-arch sm_90
+
+)";
+
+struct Options {
+  std::string output;
+  std::string target;
+  std::string cuda_arch;
+  std::string cpu_arch;
+  std::string precision;
+  std::string dump_dir;
+  bool help = false;
+};
+
+std::vector<Flag> FlagsFor(Options& options) {
+  return {
+      {"-o", "M.argand", &options.output, "The artifact to write."},
+      {"--target", "cpu|cuda", &options.target,
+       "Where the step will run (default: cuda with --cuda-arch, else cpu)."},
+      {"--cuda-arch", "ARCH", &options.cuda_arch,
+       "The oldest GPU to run on, from sm_75 to sm_120 (default: sm_80)."},
+      {"--cpu-arch", "ARCH", &options.cpu_arch,
+       "x86-64-v2, -v3, -v4 or aarch64 (default: this machine's)."},
+      {"--precision", "P", &options.precision, "64, 32 or bf16-mixed (default: as written)."},
+      {"--dump-dir", "DIR", &options.dump_dir,
+       "Write the numbered IR after each stage, the LLVM IR, and the PTX or\nassembly."},
+      {"--help", "", &options.help, "Show this text."},
+  };
+}
+
+absl::StatusOr<CompileOptions> Interpret(const Options& options) {
+  const bool cuda = options.target.empty() ? !options.cuda_arch.empty() : options.target == "cuda";
+  if (!cuda && !options.target.empty() && options.target != "cpu") {
+    return InvalidArgument("--target must be cpu or cuda, but is '", options.target, "'");
+  }
+  if (!(cuda ? options.cpu_arch : options.cuda_arch).empty()) {
+    return InvalidArgument(cuda ? "--cpu-arch" : "--cuda-arch", " is for the other target");
+  }
+  if (options.output.empty()) return InvalidArgument("-o must name the artifact to write");
+  ARGAND_ASSIGN_OR_RETURN(const Precision precision, ParsePrecision(options.precision));
+  return CompileOptions{.target = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
+                        .architecture = cuda ? options.cuda_arch : options.cpu_arch,
+                        .precision = precision,
+                        .dump_dir = options.dump_dir};
+}
+
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Parse(const std::string& path,
+                                                        mlir::MLIRContext& context) {
+  ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  const ir::ErrorCollector errors(&context);
+  auto module = mlir::parseSourceString<mlir::ModuleOp>(text, &context, path);
+  if (!module) return errors.status();
+  return module;
+}
+
+absl::Status Compile(const std::string& input, const std::string& output,
+                     const CompileOptions& options) {
+  mlir::DialectRegistry registry;
+  ir::RegisterDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  ARGAND_ASSIGN_OR_RETURN(const mlir::OwningOpRef<mlir::ModuleOp> module, Parse(input, context));
+  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(*module, options));
+  return artifact.Save(output);
+}
+
+int Main(std::span<char* const> arguments) {
+  Options options;
+  const std::vector<Flag> flags = FlagsFor(options);
+  const absl::StatusOr<std::vector<std::string>> files = ParseFlags(flags, arguments);
+  if (options.help) {
+    std::cout << kUsage << DescribeFlags(flags);
+    return 0;
+  }
+  absl::StatusOr<CompileOptions> compile = files.ok() ? Interpret(options) : files.status();
+  if (files.ok() && files->size() != 1) {
+    compile = InvalidArgument("expected one .mlir file, but got ", files->size());
+  }
+  if (!compile.ok()) {
+    std::cerr << "argand-compile: " << compile.status().message() << "; see --help\n";
+    return 2;
+  }
+  const absl::Status status = Compile(files->front(), options.output, *compile);
+  if (!status.ok()) std::cerr << "argand-compile: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace argand
+
+int main(int argc, char** argv) { return argand::Main({argv, static_cast<size_t>(argc)}); }
