@@ -7,6 +7,7 @@ if(ARGAND_BUILD_COMPILER)
   add_subdirectory(examples)
   add_subdirectory(passes)
   add_subdirectory(codegen/math)
+  add_subdirectory(conformance)
 endif()
 
 if(ARGAND_BUILD_COMPILER)
