@@ -1,4 +1,4 @@
-// Third-party headers that the compiler's files share, parsed once. Files still include what they
+// The large headers that the compiler's files share, parsed once. Files still include what they
 // use, so they also build without this.
 #include <complex>
 #include <map>
@@ -24,3 +24,5 @@
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+#include "ir/ops.h"

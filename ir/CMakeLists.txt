@@ -10,9 +10,10 @@ argand_tablegen(argand_ir_generated ops.td
   ops.cc.inc -gen-op-defs)
 
 argand_library(argand_ir MLIR
-  SOURCES builder.cc diagnostics.cc inference.cc kernels.cc ops.cc promotion.cc signature.cc
+  SOURCES builder.cc diagnostics.cc indexed_ops.cc inference.cc kernels.cc ops.cc promotion.cc
+          signal_ops.cc signature.cc
           types.cc verifiers.cc indexing/index.cc indexing/matrix_view.cc indexing/position.cc
   PUBLIC argand_support)
-add_dependencies(argand_ir argand_interfaces_generated argand_ir_generated)
+add_dependencies(argand_mlir_pch argand_interfaces_generated argand_ir_generated)
 
 add_subdirectory(interpreter)

@@ -194,6 +194,32 @@ Val Pad(Val x, int64_t axis, int64_t before, int64_t after, C128 fill) {
 
 Val Matmul(Val a, Val b) { return a.builder().Make<MatmulOp>({a, b}); }
 
+Val Gather(Val x, Val indices, int64_t axis) {
+  return x.builder().Make<GatherOp>({x, indices}, {{"axis", x.builder().getI64IntegerAttr(axis)}});
+}
+
+Val Scatter(Reduction reduction, Val x, Val indices, int64_t axis, int64_t size) {
+  if (!x) return x;
+  Builder& builder = x.builder();
+  Shape shape = x.shape().vec();
+  shape[axis] = size;
+  return builder.Make<ScatterOp>(
+      {x, indices},
+      {{"reduction", ReductionAttr::get(builder.getContext(), reduction)},
+       {"axis", builder.getI64IntegerAttr(axis)}},
+      TypeLike(x, shape));
+}
+
+Val Scan(Val decay, Val x, int64_t axis) {
+  return x.builder().Make<ScanOp>({decay, x}, {{"axis", x.builder().getI64IntegerAttr(axis)}});
+}
+
+Val Reverse(Val x, int64_t axis) {
+  if (!x) return x;
+  const int64_t size = x.shape()[axis];
+  return Narrow(x, axis, size - 1, size, -1);
+}
+
 std::optional<C128> SplatValue(mlir::Value value) {
   while (auto broadcast = value.getDefiningOp<BroadcastOp>()) value = broadcast.getX();
   auto constant = value.getDefiningOp<ConstantOp>();

@@ -180,6 +180,11 @@ Val Transpose(Val x);
 Val Concat(llvm::ArrayRef<Val> parts, int64_t axis);
 Val Pad(Val x, int64_t axis, int64_t before, int64_t after, C128 fill = 0);
 Val Matmul(Val a, Val b);
+Val Gather(Val x, Val indices, int64_t axis);
+// `size` is that of the result's axis.
+Val Scatter(Reduction reduction, Val x, Val indices, int64_t axis, int64_t size);
+Val Scan(Val decay, Val x, int64_t axis);
+Val Reverse(Val x, int64_t axis);
 
 // The number that every element of `value` is, if it is a constant of that kind.
 std::optional<C128> SplatValue(mlir::Value value);

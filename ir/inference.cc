@@ -8,11 +8,7 @@
 #include "ir/promotion.h"
 
 namespace argand::ir {
-namespace {
 
-using Inferred = mlir::FailureOr<mlir::RankedTensorType>;
-
-// "f32[3] and i64[2]".
 std::string OperandNames(mlir::Operation* op) {
   std::string names;
   for (mlir::OpOperand& operand : op->getOpOperands()) {
@@ -40,8 +36,6 @@ const char* Refusal(Domain domain, DType dtype) {
   }
   return nullptr;
 }
-
-}  // namespace
 
 DType PromotedDType(llvm::MutableArrayRef<mlir::OpOperand> operands) {
   return Promote(llvm::map_to_vector(operands, [](mlir::OpOperand& operand) {

@@ -1,4 +1,4 @@
-// The shared type rules that the generated pointwise ops call.
+// What the type rules of the primitives share.
 #pragma once
 
 #include "ir/ops.h"
@@ -15,10 +15,21 @@ enum class Domain {
   kFloat,     // As kInexact, without complex.
 };
 
+using Inferred = mlir::FailureOr<mlir::RankedTensorType>;
+
+// For messages: "f32[3] and i64[2]", and "[0,2]".
+std::string OperandNames(mlir::Operation* op);
+std::string Listed(Dims values);
+
+// Refuses a tensor that is too large.
+Inferred ResultType(mlir::Operation* op, DType dtype, Dims shape);
+
+// Why `dtype` is not in `domain`, or null.
+const char* Refusal(Domain domain, DType dtype);
+
 DType ComputeDType(Domain domain, llvm::MutableArrayRef<mlir::OpOperand> operands);
 
 // Checks that `computed` lies in `domain`, and broadcasts the operands' shapes.
-mlir::FailureOr<mlir::RankedTensorType> InferPointwise(mlir::Operation* op, Domain domain,
-                                                       DType computed, DType result);
+Inferred InferPointwise(mlir::Operation* op, Domain domain, DType computed, DType result);
 
 }  // namespace argand::ir

@@ -2,7 +2,9 @@
 
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "ir/base.td"
+include "ir/indexed_ops.td"
 include "ir/pointwise_ops.td"
+include "ir/signal_ops.td"
 include "ir/tensor_ops.td"
 
 def InitialOp : Argand_Op<"initial", [HasParent<"::mlir::ModuleOp">]> {
@@ -31,6 +33,28 @@ def GradOp : Argand_Op<"grad", [Pure]> {
   let hasVerifier = 1;
 }
 
+def CustomGradientOp : Argand_Op<"custom_gradient", [Pure, SingleBlock]> {
+  let summary = "`ys`, whose gradients reach `xs` by the user's rule and not by the ops between";
+  let description = [{
+    The rule takes the op's results and then the gradient that arrives at each, and yields one
+    gradient for each x. It may use any earlier value, and is differentiated in turn.
+
+    (C1) The results have the types of `ys`, and the rule takes those types twice.
+    (C2) The rule yields the shape of each x, and all of these are float or complex.
+  }];
+  let arguments = (ins Variadic<Argand_Tensor>:$ys_and_xs);
+  let results = (outs Variadic<Argand_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$rule);
+  let assemblyFormat = [{
+    `(` $ys_and_xs `)` attr-dict `:` functional-type($ys_and_xs, $outputs) $rule
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getYs() { return getOperands().take_front(getNumResults()); }
+    ::mlir::OperandRange getXs() { return getOperands().drop_front(getNumResults()); }
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def FusionOp : Argand_Op<"fusion", [RecursiveMemoryEffects, IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that run in one loop nest, with only their results reaching memory";
   let description = [{
@@ -53,7 +77,7 @@ def FusionOp : Argand_Op<"fusion", [RecursiveMemoryEffects, IsolatedFromAbove, S
   let hasRegionVerifier = 1;
 }
 
-def YieldOp : Argand_Op<"yield", [Pure, Terminator, HasParent<"FusionOp">]> {
+def YieldOp : Argand_Op<"yield", [Pure, Terminator, ParentOneOf<["CustomGradientOp", "FusionOp"]>]> {
   let summary = "The results of the enclosing op";
   let arguments = (ins Variadic<Argand_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

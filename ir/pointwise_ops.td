@@ -86,3 +86,16 @@ def CheckIndexOp : Argand_Pointwise<"check_index", Integral, "x, if it lies in [
   let assemblyFormat = Syntax<"$what $x `below` $bound">.format;
   let hasVerifier = 1;
 }
+
+def PhiloxOp : Argand_Pointwise<"philox", Integral, "64 random bits for a key and a counter",
+                                [Expensive], "DType::kI64"> {
+  let description = [{
+    The first two words of Philox4x32-10, low word first, whose four counter words are those of
+    `position` and then those of `stream`.
+
+    (C1) The operands promote to i64.
+  }];
+  let arguments = (ins Argand_Tensor:$key, Argand_Tensor:$stream, Argand_Tensor:$position);
+  let assemblyFormat = Syntax<"$key `,` $stream `,` $position", ["key", "stream", "position"]>.format;
+  let hasVerifier = 1;
+}

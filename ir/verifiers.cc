@@ -32,6 +32,11 @@ mlir::LogicalResult CheckIndexOp::verify() {
                        << NameOf(getX()) << " and " << getBoundAttr().getInt();  // check_index_c1
 }
 
+mlir::LogicalResult PhiloxOp::verify() {
+  if (getComputeDType() == DType::kI64) return mlir::success();
+  return Reject(*this) << "takes i64, but got " << NameOf(getComputeDType());  // philox_c1
+}
+
 mlir::LogicalResult InitialOp::verify() {
   const mlir::Type type = getValue().getType();
   if (!IsTensorType(type)) return Reject(*this) << type << " is not a type of Argand's";
@@ -67,6 +72,27 @@ mlir::LogicalResult GradOp::verify() {
   if (ShapeOf(getSeed()) != ShapeOf(getY()) ||
       (IsComplex(DTypeOf(getSeed())) && !IsComplex(DTypeOf(getY())))) {  // grad_c2
     return Reject(*this) << NameOf(getSeed()) << " cannot be the gradient of " << NameOf(getY());
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult CustomGradientOp::verifyRegions() {
+  llvm::SmallVector<mlir::Type> twice(getResultTypes());
+  llvm::append_range(twice, getResultTypes());
+  if (getNumOperands() < getNumResults() || !llvm::equal(getYs().getTypes(), getResultTypes()) ||
+      !llvm::equal(getBody()->getArgumentTypes(), twice)) {  // custom_gradient_c1
+    return Reject(*this) << "the results must have the types of the first operands, and the rule "
+                            "must take those types twice";
+  }
+  auto yield = getBody()->empty() ? nullptr : dyn_cast<YieldOp>(getBody()->back());
+  if (!yield || yield.getNumOperands() != getXs().size()) {  // custom_gradient_c2
+    return Reject(*this) << "the rule must give " << getXs().size() << " gradients";
+  }
+  for (auto [x, gradient] : llvm::zip_equal(getXs(), yield.getValues())) {
+    if (IsInexact(DTypeOf(x)) && IsInexact(DTypeOf(gradient)) && ShapeOf(x) == ShapeOf(gradient)) {
+      continue;
+    }
+    return Reject(*this) << NameOf(gradient) << " cannot be the gradient of " << NameOf(x);
   }
   return mlir::success();
 }

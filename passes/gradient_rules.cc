@@ -55,11 +55,6 @@ Shape WithSizes(Val x, int64_t axis, Dims sizes) {
   return shape;
 }
 
-Val Reverse(Val x, int64_t axis) {
-  const int64_t size = x.shape()[axis];
-  return Narrow(x, axis, size - 1, size, -1);
-}
-
 // g times the product of the other elements, by pairing the halves of the axis until one element
 // is left. Dividing y by x would fail at zeros, and wherever y underflows.
 Val ProdGrad(Val g, Val x, int64_t axis) {

@@ -1,0 +1,67 @@
+// The type rules of indexed_ops.td.
+#include "ir/inference.h"
+
+namespace argand::ir {
+namespace {
+
+// gather_c1, scatter_c1
+mlir::LogicalResult VerifyIndices(mlir::Operation* op, mlir::IntegerAttr axis) {
+  const mlir::Value x = op->getOperand(0), indices = op->getOperand(1);
+  if (!IsInteger(DTypeOf(indices)) || ShapeOf(indices).size() != ShapeOf(x).size()) {
+    return Reject(op) << "the indices must be integers of x's rank, but got " << OperandNames(op);
+  }
+  if (axis.getValue().ult(ShapeOf(x).size())) return mlir::success();
+  return Reject(op) << NameOf(x) << " has no axis " << axis.getInt();
+}
+
+}  // namespace
+
+llvm::MutableArrayRef<mlir::OpOperand> GatherOp::getPromotedOperands() { return getXMutable(); }
+llvm::MutableArrayRef<mlir::OpOperand> ScatterOp::getPromotedOperands() { return getXMutable(); }
+
+Inferred GatherOp::inferType() {
+  if (failed(VerifyIndices(*this, getAxisAttr()))) return mlir::failure();
+  Shape others = ShapeOf(getX()).vec();
+  others[getAxis()] = 1;
+  const std::optional<Shape> shape = BroadcastShapes(others, ShapeOf(getIndices()));
+  if (!shape) {  // gather_c2
+    return Reject(*this) << "shapes must broadcast but for axis " << getAxis() << ", but got "
+                         << OperandNames(*this);
+  }
+  return ResultType(*this, DTypeOf(getX()), *shape);
+}
+
+Inferred ScatterOp::inferType() {
+  if (failed(VerifyIndices(*this, getAxisAttr()))) return mlir::failure();
+  Shape shape = ShapeOf(getX()).vec();
+  if (BroadcastShapes(ShapeOf(getIndices()), shape) != shape) {  // scatter_c2
+    return Reject(*this) << "the indices " << NameOf(getIndices()) << " do not broadcast to "
+                         << NameOf(getX());
+  }
+  const bool ordered = getReduction() != Reduction::kSum;
+  if (getReduction() == Reduction::kProd ||
+      (ordered && IsComplex(DTypeOf(getX())))) {  // scatter_c3
+    return Reject(*this) << stringifyEnum(getReduction()) << " is not defined for "
+                         << NameOf(getX());
+  }
+  if (const Dims hint = ShapeOf(getResult()); getAxis() < hint.size())
+    shape[getAxis()] = hint[getAxis()];
+  return ResultType(*this, DTypeOf(getX()), shape);
+}
+
+Inferred ScanOp::inferType() {  // scan_c1
+  const Dims shape = ShapeOf(getX());
+  if (getAxis() >= shape.size()) {
+    return Reject(*this) << NameOf(getX()) << " has no axis " << getAxisAttr().getInt();
+  }
+  if (BroadcastShapes(ShapeOf(getDecay()), shape) != shape.vec()) {
+    return Reject(*this) << "the decay " << NameOf(getDecay()) << " does not broadcast to "
+                         << NameOf(getX());
+  }
+  if (const char* refusal = Refusal(Domain::kSigned, getComputeDType())) {
+    return Reject(*this) << refusal << ", but got " << OperandNames(*this);
+  }
+  return ResultType(*this, getComputeDType(), shape);
+}
+
+}  // namespace argand::ir
