@@ -76,6 +76,10 @@ void Graph::ExtractEntry(const std::string& name, const NamedTensors& outputs, V
     return;
   }
   const auto needed = Ancestors(results.values, [](mlir::OpOperand&) { return true; });
+  if (llvm::any_of(needed, [](mlir::Value x) { return x.getDefiningOp<RuleArguments>(); })) {
+    Reject("a tensor that depends on a gradient rule's arguments was used outside the rule");
+    return;
+  }
 
   Ports arguments;
   for (auto& [state_name, state] : states_) {

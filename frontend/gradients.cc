@@ -1,20 +1,12 @@
 #include "frontend/gradients.h"
 
+#include "frontend/gradient_reach.h"
 #include "frontend/graph.h"
 
 namespace argand {
 namespace {
 
 using frontend::Graph;
-
-// Whether PyTorch would pass a gradient this way, even one of zeros.
-bool IsDifferentiable(mlir::OpOperand& operand) {
-  mlir::Operation* op = operand.getOwner();
-  if (auto grad = dyn_cast<ir::GradOp>(op)) {
-    return operand == grad.getYMutable() || operand == grad.getSeedMutable();
-  }
-  return !isa<ir::StopGradientOp>(op) && IsInexact(ir::DTypeOf(operand.get()));
-}
 
 Tensor UnitSeed(const Tensor& y) {
   if (y.size() == 1 && IsFloat(y.dtype())) return y.program().Full(y.dtype(), y.shape(), 1);
@@ -62,7 +54,7 @@ Gradients Backward(const Tensor& loss, const std::vector<Variable>& parameters, 
   Gradients gradients;
   std::vector<Tensor> xs;
   Graph::Apply(operands, [&](frontend::Vals v) {
-    auto reached = frontend::Ancestors(v[0].value(), IsDifferentiable);
+    auto reached = frontend::ReachedByGradient(v[0].value());
     for (auto [parameter, x] : llvm::zip_equal(parameters, v.drop_front(2))) {
       if (!reached.erase(x.value())) continue;
       gradients.push_back({parameter});

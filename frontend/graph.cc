@@ -185,9 +185,11 @@ llvm::DenseSet<mlir::Value> Ancestors(llvm::ArrayRef<mlir::Value> roots,
   while (!pending.empty()) {
     const mlir::Value value = pending.pop_back_val();
     if (!found.insert(value).second || !value.getDefiningOp()) continue;
-    for (mlir::OpOperand& operand : value.getDefiningOp()->getOpOperands()) {
-      if (follows(operand)) pending.push_back(operand.get());
-    }
+    value.getDefiningOp()->walk([&](mlir::Operation* op) {
+      for (mlir::OpOperand& operand : op->getOpOperands()) {
+        if (follows(operand)) pending.push_back(operand.get());
+      }
+    });
   }
   return found;
 }

@@ -93,7 +93,11 @@ class Graph : public std::enable_shared_from_this<Graph> {
   mlir::OwningOpRef<mlir::ModuleOp> entries_;
 };
 
+// Its results stand for the arguments of a user's gradient rule, and no entry point may hold one.
+using RuleArguments = mlir::UnrealizedConversionCastOp;
+
 // The values that `roots` depend on, themselves included, by way of operands that `follows` allows.
+// Those of the ops in a gradient rule count too.
 llvm::DenseSet<mlir::Value> Ancestors(llvm::ArrayRef<mlir::Value> roots,
                                       llvm::function_ref<bool(mlir::OpOperand&)> follows);
 

@@ -1,4 +1,6 @@
 // The backward walk of reverse-mode differentiation. The rules are in gradient_rules.cc.
+#include "mlir/IR/IRMapping.h"
+
 #include "ir/builder.h"
 #include "passes/gradient_rules.h"
 #include "passes/passes.h"
@@ -27,7 +29,9 @@ Val FitTo(mlir::Value operand, Val g) {
 // Expands one `grad`, in time linear in the number of ops before it.
 class BackwardWalk {
  public:
-  explicit BackwardWalk(ir::GradOp grad) : grad_(grad), builder_(grad) {}
+  // `caller` is the walk that met this `grad` in a user's rule.
+  explicit BackwardWalk(ir::GradOp grad, const BackwardWalk* caller = nullptr)
+      : grad_(grad), caller_(caller), builder_(grad) {}
 
   mlir::LogicalResult Run() {
     const std::vector<mlir::Operation*> ops = FindDependentOps();
@@ -39,7 +43,7 @@ class BackwardWalk {
     }
     builder_.setLoc(grad_.getLoc());
     for (auto [result, x] : llvm::zip_equal(grad_.getGradients(), grad_.getXs())) {
-      Replace(result, gradients_.lookup(x));
+      result.replaceAllUsesWith(GradientAs(result, x));
     }
     grad_.erase();
     return mlir::success();
@@ -75,11 +79,13 @@ class BackwardWalk {
     for (mlir::Value result : op->getResults()) g = gradients_.lookup_or(result, g);
     if (!g) return mlir::success();
 
+    builder_.setLoc(op->getLoc());
+    if (auto custom = dyn_cast<ir::CustomGradientOp>(op)) return InlineRule(custom);
+
     llvm::SmallVector<unsigned> wanted;
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (NeedsGradient(operand)) wanted.push_back(operand.getOperandNumber());
     }
-    builder_.setLoc(op->getLoc());
     const auto gradients = OperandGradients(op, g, wanted);
     if (failed(gradients)) return mlir::failure();
     for (auto [index, gradient] : llvm::zip_equal(wanted, *gradients)) {
@@ -88,28 +94,66 @@ class BackwardWalk {
     return mlir::success();
   }
 
-  void Replace(mlir::Value result, Val gradient) {
-    if (!gradient) gradient = builder_.Full(ir::DTypeOf(result), ir::ShapeOf(result), 0);
+  mlir::LogicalResult InlineRule(ir::CustomGradientOp custom) {
+    for (const BackwardWalk* walk = caller_; walk; walk = walk->caller_) {
+      if (walk->inlining_ != custom) continue;
+      return ir::Reject(custom) << "the rule asks for a gradient that only the rule itself gives";
+    }
+    inlining_ = custom;
+    mlir::IRMapping copies;
+    for (mlir::OpResult result : custom.getResults()) {
+      const unsigned index = result.getResultNumber();
+      const mlir::Value incoming = custom.getBody()->getArgument(custom.getNumResults() + index);
+      copies.map(custom.getBody()->getArgument(index), result);
+      copies.map(incoming, GradientAs(incoming, result));
+    }
+    // The yield is copied too, so that its operands follow when a `grad` is replaced.
+    for (mlir::Operation& op : *custom.getBody()) builder_.clone(op, copies);
+    mlir::Operation* yield = grad_->getPrevNode();
+    for (mlir::Operation* grad : llvm::make_pointer_range(*custom.getBody())) {
+      if (!isa<ir::GradOp>(grad)) continue;
+      if (failed(BackwardWalk(cast<ir::GradOp>(copies.lookup(grad)), this).Run())) {
+        return mlir::failure();
+      }
+    }
+    for (auto [x, gradient] : llvm::zip_equal(
+             custom->getOpOperands().drop_front(custom.getNumResults()), yield->getOperands())) {
+      if (NeedsGradient(x)) Accumulate(x.get(), builder_(gradient));
+    }
+    yield->erase();
+    return mlir::success();
+  }
+
+  // The gradient of `x`, to take the place of `placeholder`.
+  mlir::Value GradientAs(mlir::Value placeholder, mlir::Value x) {
+    Val gradient = gradients_.lookup(x);
+    if (!gradient) gradient = builder_.Full(ir::DTypeOf(x), ir::ShapeOf(x), 0);
     // The same value can be the seed, or another gradient. A later `grad` must not see those uses.
-    if (IsDifferentiatedBy(result)) gradient = builder_.Make<ir::ConvertOp>({gradient});
-    result.replaceAllUsesWith(gradient.value());
+    if (IsDifferentiatedBy(placeholder)) gradient = builder_.Make<ir::ConvertOp>({gradient});
+    return gradient.value();
   }
 
   ir::GradOp grad_;
+  const BackwardWalk* caller_;
+  ir::CustomGradientOp inlining_;
   ir::Builder builder_;
   llvm::DenseSet<mlir::Value> dependent_;
   llvm::DenseMap<mlir::Value, Val> gradients_;
 };
 
 struct Autodiff : impl::AutodiffBase<Autodiff> {
-  // In program order, a `grad` finds only primitives before it, so gradients nest to any order.
+  // In program order, no other `grad` comes before the next, so gradients nest to any order.
   void runOnOperation() override {
-    const mlir::WalkResult walk = getOperation().walk(
-        [](ir::GradOp grad) -> mlir::WalkResult { return BackwardWalk(grad).Run(); });
+    const mlir::WalkResult walk = getOperation().walk([](ir::GradOp grad) -> mlir::WalkResult {
+      // One in a rule is expanded wherever the rule is inlined.
+      if (isa<ir::CustomGradientOp>(grad->getParentOp())) return mlir::success();
+      return BackwardWalk(grad).Run();
+    });
     if (walk.wasInterrupted()) return signalPassFailure();
-    getOperation().walk([](ir::StopGradientOp stop) {
-      stop.replaceAllUsesWith(stop.getX());
-      stop.erase();
+    getOperation().walk([](mlir::Operation* op) {
+      if (!isa<ir::StopGradientOp, ir::CustomGradientOp>(op)) return;
+      op->replaceAllUsesWith(op->getOperands().take_front(op->getNumResults()));
+      op->erase();
     });
   }
 };

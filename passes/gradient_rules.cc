@@ -182,6 +182,7 @@ bool IsDifferentiatedBy(mlir::Value value) {
 bool PassesGradient(mlir::OpOperand& operand) {
   mlir::Operation* op = operand.getOwner();
   if (!HasGradient(operand.get()) || llvm::none_of(op->getResults(), HasGradient)) return false;
+  if (isa<ir::CustomGradientOp>(op)) return operand.getOperandNumber() >= op->getNumResults();
   if (isa<ir::SignOp, ir::ImagOp>(op)) return IsComplex(ir::DTypeOf(operand.get()));
   if (isa<ir::CopySignOp>(op)) return operand.getOperandNumber() == 0;
   return !isa<ir::StopGradientOp, ir::FloorOp, ir::RoundOp>(op);

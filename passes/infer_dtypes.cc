@@ -109,7 +109,7 @@ class Retyper {
                     RetypeOp(special);
                     return true;
                   })
-              .Case<ir::FusionOp, ir::Primitive>(
+              .Case<ir::CustomGradientOp, ir::FusionOp, ir::Primitive>(
                   [&](auto other) { return succeeded(RetypeOp(other)); })
               .Default(true);
       if (!retyped) return mlir::failure();
@@ -147,6 +147,15 @@ class Retyper {
          llvm::zip_equal(op->getOpOperands(), op.getParentOp().getResultTypes())) {
       if (ir::IsTensorType(type)) Coerce(operand, ir::DTypeOf(type));
     }
+  }
+
+  mlir::LogicalResult RetypeOp(ir::CustomGradientOp custom) const {
+    for (auto [result, y] : llvm::zip_equal(custom.getResults(), custom.getYs())) {
+      result.setType(y.getType());
+    }
+    llvm::SmallVector<mlir::Type> twice(custom.getResultTypes());
+    llvm::append_range(twice, custom.getResultTypes());
+    return RetypeBlock(*custom.getBody(), twice);
   }
 
   mlir::LogicalResult RetypeOp(ir::FusionOp fusion) const {
