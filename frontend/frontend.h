@@ -1,6 +1,7 @@
 // Everything that builds a program. None of it includes a header of MLIR's.
 #pragma once
 
+#include "frontend/convolution.h"
 #include "frontend/gradients.h"
 #include "frontend/layers.h"
 #include "frontend/linear_algebra.h"

@@ -4,6 +4,7 @@ argand_library(argand_passes MLIR
   SOURCES
     autodiff.cc
     complex_math.cc
+    convolution/gradients.cc
     fusion/fuse.cc
     fusion/groups.cc
     fusion/outline.cc

@@ -8,6 +8,8 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include "passes/convolution/gradients.h"
+
 namespace argand::passes {
 namespace {
 
@@ -157,6 +159,8 @@ Val OperandGradient(mlir::Operation* op, Val g, unsigned index) {
         return Transpose(g, mlir::invertPermutationVector(transpose.getOrder()));
       })
       .Case([&](ir::SliceOp slice) { return SliceGrad(slice, g, x); })
+      .Case([&](ir::WindowOp window) { return WindowGrad(window, g); })
+      .Case([&](ir::ConvolutionOp convolution) { return ConvolutionGrad(convolution, g, index); })
       .Case([&](ir::ReduceOp reduce) { return ReduceGrad(reduce, g, x, y); })
       .Case([&](ir::MatmulOp) {
         const Val adjoint = Conj(Transpose(other));

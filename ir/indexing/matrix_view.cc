@@ -18,7 +18,7 @@ std::optional<int64_t> MatrixView::LeadingDimension() const {
 }
 
 bool IsStridedView(mlir::Operation* op) {
-  return isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp, BroadcastOp, ConjOp>(op);
+  return isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp, WindowOp, BroadcastOp, ConjOp>(op);
 }
 
 std::optional<MatrixView> ViewAsMatrix(mlir::Value operand) {

@@ -116,6 +116,10 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
           coordinate = coordinate * step + start;
         }
       })
+      .Case([&](WindowOp op) {
+        at[op.getAxis()] = at[op.getAxis()] * op.getStep() + at.back() * op.getDilation();
+        at.pop_back();
+      })
       .Case([&](ReduceOp op) {
         const auto sizes = llvm::map_to_vector(op.getAxes(), [&](int64_t a) { return shape[a]; });
         const Coordinates summed = space.Delinearize(space.Flat(/*reduced=*/true), sizes);

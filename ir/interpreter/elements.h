@@ -16,6 +16,12 @@ using Operands = llvm::ArrayRef<const Array*>;
 using Extended = long double;
 using ExtendedComplex = std::complex<Extended>;
 
+// What sums and products of `Wide` accumulate in. Unsigned integers wrap.
+template <typename Wide>
+using Accumulator =
+    std::conditional_t<std::is_integral_v<Wide>, uint64_t,
+                       std::conditional_t<std::is_same_v<Wide, double>, Extended, ExtendedComplex>>;
+
 // Calls `visitor` with a zero of the type that `dtype` computes in.
 template <typename Visitor>
 auto VisitKind(DType dtype, const Visitor& visitor) {

@@ -3,17 +3,12 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include "ir/interpreter/convolution.h"
 #include "ir/interpreter/scalars.h"
 #include "ir/ops.h"
 
 namespace argand::ir::interpreter {
 namespace {
-
-// What sums and products of `Wide` accumulate in. Unsigned integers wrap.
-template <typename Wide>
-using Accumulator =
-    std::conditional_t<std::is_integral_v<Wide>, uint64_t,
-                       std::conditional_t<std::is_same_v<Wide, double>, Extended, ExtendedComplex>>;
 
 Array ZerosLike(mlir::Value value) { return {DTypeOf(value), ShapeOf(value).vec()}; }
 
@@ -64,6 +59,14 @@ Array Evaluate(SliceOp op, Operands operands) {
     stride *= ShapeOf(op)[axis] > 1 ? op.getSteps()[axis] : 0;
   }
   return Gather(*operands[0], Positions(ShapeOf(op), strides, start), ShapeOf(op));
+}
+
+Array Evaluate(WindowOp op, Operands operands) {
+  llvm::SmallVector<int64_t> strides = mlir::computeStrides(operands[0]->shape());
+  const int64_t stride = strides[op.getAxis()];
+  strides[op.getAxis()] = stride * op.getStep();
+  strides.push_back(stride * op.getDilation());
+  return Gather(*operands[0], Positions(ShapeOf(op), strides), ShapeOf(op));
 }
 
 Array Evaluate(ConcatOp op, Operands parts) {
@@ -146,6 +149,7 @@ std::optional<Array> EvaluateTensorOp(mlir::Operation* op, Operands operands) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
       .Case<ConstantOp, IotaOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, ConcatOp, ReduceOp,
             MatmulOp>([&](auto known) { return Evaluate(known, operands); })
+      .Case<WindowOp, ConvolutionOp>([&](auto known) { return Evaluate(known, operands); })
       .Default([](mlir::Operation*) { return std::nullopt; });
 }
 

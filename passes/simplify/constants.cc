@@ -25,6 +25,10 @@ Val EmptyContraction(ir::MatmulOp op, Builder& b) {
   return IsEmpty(op.getLhs()) ? ScalarLike(op, 0, b) : Val();
 }
 
+Val EmptyConvolution(ir::ConvolutionOp op, Builder& b) {
+  return llvm::any_of(op->getOperands(), IsEmpty) ? ScalarLike(op, 0, b) : Val();
+}
+
 Val EmptyParts(ir::ConcatOp op, Builder& b) {
   if (llvm::none_of(op.getParts(), IsEmpty)) return {};
   llvm::SmallVector<Val> parts;
@@ -77,7 +81,7 @@ Val PassingCheck(ir::CheckIndexOp op, Builder& b) {
 }  // namespace
 
 void AddConstantRules(Rules& rules) {
-  rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyParts, ReductionOfOne, IotaOfOne,
+  rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyConvolution, EmptyParts, ReductionOfOne, IotaOfOne,
             SplatConstant, ReshapedSplat, PointwiseOfScalars, PassingCheck);
 }
 

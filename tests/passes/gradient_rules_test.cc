@@ -6,7 +6,7 @@
 #include "gtest/gtest.h"
 #include "mlir/Pass/PassManager.h"
 
-#include "ir/builder.h"
+#include "ir/convolution.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/signature.h"
 #include "passes/passes.h"
@@ -72,6 +72,13 @@ constexpr Case kComplexCases[] = {
     {"reduce", [](Val a, Val) { return Sum(a, {1}); }},
     {"reduce", [](Val a, Val) { return Reduce(Reduction::kProd, a, {0, 1}); }},
     {"reduce", [](Val a, Val) { return Reduce(Reduction::kProd, Reshape(a, {6}), {0}); }},
+    {"window", [](Val a, Val) { return Window(Reshape(a, {6}), 0, 3, 2); }},
+    {"window", [](Val a, Val) { return Window(Reshape(a, {6, 1}), 0, 2, 1, 3); }},
+    {"convolution",
+     [](Val a, Val b) {
+       return Convolution(ir::ConvolutionRole::kOutput, Reshape(a, {1, 1, 6}),
+                          Reshape(b, {1, 1, 3}), {{2}, {1}, {1}});
+     }},
     {"matmul", [](Val a, Val b) { return Matmul(a, Reshape(b, {3, 1})); }},
 };
 

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/interpreter/elements.h"
+#include "ir/ops.h"
+
+namespace argand::ir::interpreter {
+
+Array Evaluate(ConvolutionOp op, Operands operands);
+
+}  // namespace argand::ir::interpreter
