@@ -42,7 +42,8 @@ class Scalarizer {
  private:
   const Node* Add(Node node) {
     node.axes |= space_.AxesOf(node.index);
-    const bool sums = node.kind == Kind::kReduce || node.kind == Kind::kProduct;
+    node.phase = PhaseOf(node.index);
+    const bool sums = node.kind >= Kind::kReduce;
     for (const Node* operand : node.operands) {
       if (!sums) node.axes |= operand->axes;
       node.phase = std::max(node.phase, operand->phase + int{sums});
@@ -53,6 +54,18 @@ class Scalarizer {
       known->second = &body_.nodes.emplace_back(std::move(node));
     }
     return known->second;
+  }
+
+  int PhaseOf(const ir::Index& index) const {
+    int phase = 0;
+    for (auto [variable, coefficient] : index.terms()) {
+      if (const auto* quotient = space_.QuotientOf(variable)) {
+        phase = std::max(phase, PhaseOf(quotient->dividend));
+      } else if (!space_.IsAxis(variable)) {
+        phase = std::max(phase, body_.lookups.at(variable)->phase);
+      }
+    }
+    return phase;
   }
 
   int64_t BufferOf(mlir::Value value) {
@@ -85,14 +98,18 @@ class Scalarizer {
   }
 
   const Node* Load(mlir::Value stored, const Position& at, const ir::Index& flat, int part) {
-    const DType dtype = ir::DTypeOf(stored);
-    const Node* load = Add({.kind = Kind::kLoad,
-                            .dtype = dtype,
-                            .operands = Condition(at.guards),
-                            .index = flat,
-                            .number = BufferOf(stored)});
-    if (!IsComplex(dtype)) return load;
-    return Add({.kind = Kind::kPart, .dtype = RealOf(dtype), .operands = {load}, .number = part});
+    return PartOf(Add({.kind = Kind::kLoad,
+                       .dtype = ir::DTypeOf(stored),
+                       .operands = Condition(at.guards),
+                       .index = flat,
+                       .number = BufferOf(stored)}),
+                  part);
+  }
+
+  const Node* PartOf(const Node* whole, int part) {
+    if (!IsComplex(whole->dtype)) return whole;
+    return Add(
+        {.kind = Kind::kPart, .dtype = RealOf(whole->dtype), .operands = {whole}, .number = part});
   }
 
   const Node* Compute(mlir::Value value, const Position& at, const ir::Index& flat, int part) {
@@ -109,13 +126,15 @@ class Scalarizer {
       return Add({.kind = Kind::kIndex, .dtype = dtype, .index = at.coordinates[iota.getAxis()]});
     }
     if (isa<ir::ConcatOp>(op)) return Choose(op, at, part);
+    if (auto gather = dyn_cast<ir::GatherOp>(op)) return Gathered(gather, at, part);
+    if (isa<ir::ScanOp>(op)) return PartOf(Scanned(op, flat), part);
     if (isa<ir::ComplexOp>(op)) return Operand(op, part, at);
     if (op->hasTrait<ir::View>()) return Operand(op, 0, at, part);
     if (op->getNumOperands() > 0 && IsComplex(ir::DTypeOf(op->getOperands().back()))) {
       if (isa<ir::RealOp, ir::ImagOp>(op)) return Operand(op, 0, at, int{isa<ir::ImagOp>(op)});
       Refuse(op, "is complex; lower-complex comes first");
     }
-    if (isa<ir::ReduceOp, ir::MatmulOp>(op)) return Summation(op, flat);
+    if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScatterOp>(op)) return Summation(op, flat);
     if (!op->hasTrait<ir::Pointwise>() || isa<ir::StopGradientOp>(op)) {
       Refuse(op, "cannot be part of a generated kernel");
     }
@@ -142,28 +161,55 @@ class Scalarizer {
     return chosen;
   }
 
-  // The loops keep one sum at a time: that of the point that they are at.
-  const Node* Summation(mlir::Operation* op, const ir::Index& flat) {
-    const mlir::Value result = op->getResult(0);
+  const Node* Gathered(ir::GatherOp op, const Position& at, int part) {
+    const Position source = ir::OperandPosition(space_, op.getXMutable(), at);
+    const Node* index = Operand(op, 1, at);
+    body_.lookups[source.coordinates[op.getAxis()].terms().front().variable] = index;
+    return Element(op.getX(), source, part);
+  }
+
+  // The loops keep one result of `op` at a time: that of the point that they are at.
+  bool IsAtHand(mlir::Operation* op, const ir::Index& flat, const ir::Index& own) {
+    using ir::Schedule;
+    const Schedule schedule = fusion_.getSchedule();
     const ir::Axes domain = ir::DomainOf(op);
-    const bool is_matmul = isa<ir::MatmulOp>(op);
-    Node node{
-        .kind = is_matmul ? Kind::kProduct : Kind::kReduce, .dtype = ir::DTypeOf(result), .op = op};
-    if (ir::CountPoints(domain) != ir::CountPoints(space_.axes()) ||
-        ir::SizeOf(result) != ir::CountPoints(space_.axes(), /*reduced=*/false) ||
-        is_matmul != (fusion_.getSchedule() == ir::Schedule::kMatmul)) {
+    if (ir::CountPoints(domain, true) != ir::CountPoints(space_.axes(), true) ||
+        ir::CountPoints(domain, false) != ir::CountPoints(space_.axes(), false) ||
+        isa<ir::MatmulOp>(op) != (schedule == Schedule::kMatmul) ||
+        isa<ir::ScatterOp>(op) != (schedule == Schedule::kScatter) ||
+        isa<ir::ScanOp>(op) != (schedule == Schedule::kScan) ||
+        (!isa<ir::ReduceOp>(op) && domain != ir::LoopsOf(fusion_))) {
       Refuse(op, "does not fit the loops of its fusion");
-      return Add(std::move(node));
+      return false;
     }
     indices_.push_back(flat);
-    if (flat != space_.Flat(/*reduced=*/false)) {
-      Refuse(op, "is read at another point than the one that computes it");
+    if (flat != own) Refuse(op, "is read at another point than the one that computes it");
+    return true;
+  }
+
+  // A node for `op`, with each part of each operand as the loops have it at the present point.
+  const Node* Looped(Kind kind, mlir::Operation* op, const ir::Index& flat, const ir::Index& own) {
+    Node node{
+        .kind = kind, .dtype = ir::DTypeOf(op->getResult(0)), .op = op, .axes = space_.AxesOf(own)};
+    if (!IsAtHand(op, flat, own)) return Add(std::move(node));
+    const Position position = ir::OwnPosition(space_, op->getResult(0));
+    for (unsigned number = 0; number < op->getNumOperands(); ++number) {
+      for (int part = 0; part <= int{IsComplex(ir::DTypeOf(op->getOperand(number)))}; ++part) {
+        node.operands.push_back(Operand(op, number, position, part));
+      }
     }
-    const Position own = ir::OwnPosition(space_, result);
-    for (unsigned i = 0; i < op->getNumOperands(); ++i)
-      node.operands.push_back(Operand(op, i, own));
-    node.axes = space_.AxesOf(space_.Flat(/*reduced=*/false));
     return Add(std::move(node));
+  }
+
+  const Node* Scanned(mlir::Operation* op, const ir::Index& flat) {
+    return Looped(Kind::kScan, op, flat, space_.Flat());
+  }
+
+  const Node* Summation(mlir::Operation* op, const ir::Index& flat) {
+    const Kind kind = isa<ir::MatmulOp>(op)    ? Kind::kProduct
+                      : isa<ir::ScatterOp>(op) ? Kind::kScatter
+                                               : Kind::kReduce;
+    return Looped(kind, op, flat, space_.Flat(/*reduced=*/false));
   }
 
   void Refuse(mlir::Operation* op, const char* reason) {
@@ -209,6 +255,11 @@ llvm::SmallVector<const Node*> Body::NodesOf(Node::Kind kind) const {
                                 [&](const Node* node) { return node->kind == kind; });
 }
 
+llvm::SmallVector<const Store*> Body::StoresWhere(bool per_point) const {
+  return llvm::filter_to_vector(llvm::make_pointer_range(stores),
+                                [&](const Store* store) { return store->per_point == per_point; });
+}
+
 int Body::phases() const {
   int last = 0;
   for (const Store& store : stores) last = std::max(last, store.phase());
@@ -223,8 +274,8 @@ bool Body::FitsIn32Bits() const {
 
 mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion) {
   ir::Axes axes = ir::LoopsOf(fusion);
-  // A matmul's schedule knows its four axes by their numbers.
-  const bool may_split = fusion.getSchedule() != ir::Schedule::kMatmul;
+  // The other schedules know their axes by number.
+  const bool may_split = fusion.getSchedule() <= ir::Schedule::kScan;
   while (true) {
     Body body{.space = ir::IndexSpace(axes)};
     Scalarizer scalarizer(fusion, body);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "ir/indexing/index.h"
 #include "ir/ops.h"
@@ -15,10 +16,12 @@ struct Node {
     kIndex,     // `index`, as an i64.
     kInside,    // Whether 0 <= index < number, and the operand, if there is one, holds.
     kLoad,      // Element `index` of buffer `number`, where the operand, if there is one, holds.
-    kPart,      // The real (0) or imaginary (1) part of a complex load.
+    kPart,      // The real (0) or imaginary (1) part of a complex load or scan.
     kApply,     // The pointwise `op`.
     kChoose,    // The second operand where the first holds, and elsewhere the third.
     kReduce,    // The reduction `op` of the operand over the reduced axes.
+    kScatter,   // The first operand, reduced over the points where the second is this position.
+    kScan,      // The recurrence `op` of the decay's parts and x's parts. It may be complex.
     kProduct,   // The sum over the reduced axis of the two operands' product.
   };
 
@@ -62,10 +65,14 @@ struct Body {
   // Operands come before their users.
   std::deque<Node> nodes;
   std::vector<Store> stores;
+  // The value of each variable of `space` that is a lookup.
+  std::map<int, const Node*> lookups;
 
   // The numbers of the axes of one kind, outermost first.
   llvm::SmallVector<int> AxesWhere(bool reduced) const;
   llvm::SmallVector<const Node*> NodesOf(Node::Kind kind) const;
+  llvm::SmallVector<const Store*> StoresWhere(bool per_point) const;
+  bool Has(Node::Kind kind) const { return !NodesOf(kind).empty(); }
   int phases() const;
   // Whether every counter and index has room to spare in an i32.
   bool FitsIn32Bits() const;

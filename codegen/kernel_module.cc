@@ -24,6 +24,15 @@ bool ChecksIndices(const Body& body) {
                       [](const Node& node) { return isa_and_nonnull<ir::CheckIndexOp>(node.op); });
 }
 
+// By what the body holds, since simplifying may have left a matmul fusion no product, say.
+Launch EmitSchedule(const Section& section) {
+  const bool scatters = section.body.Has(Node::Kind::kScatter);
+  if (section.machine.is_gpu)
+    return scatters ? cuda::EmitScatter(section) : cuda::EmitThreads(section);
+  if (section.body.Has(Node::Kind::kProduct)) return cpu::EmitMatmul(section);
+  return scatters ? cpu::EmitScatter(section) : cpu::EmitLoops(section);
+}
+
 // A node's operands, each listed once however many sections use it.
 class OperandList {
  public:
@@ -133,16 +142,12 @@ std::pair<LLVMFuncOp, Launch> KernelModule::EmitSection(ir::FusionOp fusion, con
   }
   if (checks) section.fault = argument(body.buffers.size() + 1);
 
-  Launch launch;
-  if (machine_.is_gpu) {
-    launch = cuda::EmitThreads(section);
-  } else {
+  if (!machine_.is_gpu) {
     section.scratch = argument(inputs.size() - 1);
     function.setArgAttr(inputs.size() - 1, LLVMDialect::getNoAliasAttrName(),
                         builder_.getUnitAttr());
-    const bool multiplies = !body.NodesOf(Node::Kind::kProduct).empty();
-    launch = multiplies ? cpu::EmitMatmul(section) : cpu::EmitLoops(section);
   }
+  const Launch launch = EmitSchedule(section);
   function.setAlwaysInline(machine_.is_gpu);
   function.setNoInline(!machine_.is_gpu);
   return {Intern(function), launch};

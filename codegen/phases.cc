@@ -4,11 +4,6 @@
 #include "codegen/scalars.h"
 
 namespace argand::codegen {
-namespace {
-
-ir::ReduceOp OpOf(const Node* reduction) { return cast<ir::ReduceOp>(reduction->op); }
-
-}  // namespace
 
 Phase::Phase(const Body& body, int number) {
   for (const Node* node : body.NodesOf(Node::Kind::kReduce)) {
@@ -27,7 +22,7 @@ Vals Phase::Visit(Scope& point) const {
     if (vector != nullptr) term = Spread(term, vector->lanes);
     if (vector != nullptr && vector->mask) {
       term = Select(*vector->mask, term,
-                    Spread(Identity(term.builder(), OpOf(reduction)), vector->lanes));
+                    Spread(Identity(term.builder(), reduction->op), vector->lanes));
     }
     terms.push_back(term);
   }
@@ -39,12 +34,12 @@ Vals Phase::Accumulate(Val begin, Val end, int64_t step, int64_t count, int64_t 
                        llvm::function_ref<Vals(Val)> terms) const {
   constexpr int64_t kRun = 16;
   const bool rounds = llvm::any_of(reductions_, [](const Node* node) {
-    return IsFloat(node->dtype) && OpOf(node).getReduction() == ir::Reduction::kSum;
+    return IsFloat(node->dtype) && ReductionOf(node->op) == ir::Reduction::kSum;
   });
   int64_t run = 1;
   while (rounds && run * kRun < count) run *= kRun;
   const Vals identities = llvm::map_to_vector<4>(reductions_, [&](const Node* node) {
-    return Spread(Identity(begin.builder(), OpOf(node)), lanes);
+    return Spread(Identity(begin.builder(), node->op), lanes);
   });
   return For(begin, end, step * run, identities, [&](Val counter, const Vals& totals) {
     if (run == 1) return Combine(totals, terms(counter));
@@ -56,7 +51,7 @@ Vals Phase::Accumulate(Val begin, Val end, int64_t step, int64_t count, int64_t 
 Vals Phase::Combine(const Vals& a, const Vals& b) const {
   Vals combined;
   for (auto [reduction, x, y] : llvm::zip_equal(reductions_, a, b)) {
-    combined.push_back(codegen::Combine(OpOf(reduction), x, y));
+    combined.push_back(codegen::Combine(reduction->op, x, y));
   }
   return combined;
 }
@@ -66,7 +61,7 @@ Vals Phase::CombineLanes(Vals results) const {
     for (int64_t half = LanesOf(x) / 2; half > 0; half /= 2) {
       const Val low = Shuffle(x, x, half, [](int64_t lane) { return lane; });
       const Val high = Shuffle(x, x, half, [&](int64_t lane) { return half + lane; });
-      x = codegen::Combine(OpOf(reduction), low, high);
+      x = codegen::Combine(reduction->op, low, high);
     }
   }
   return results;
@@ -82,8 +77,7 @@ llvm::SmallVector<const Store*> EmitPhases(Scope& row,
     for (auto [node, result] : llvm::zip_equal(phase.reductions(), results))
       row.Define(node, result);
   }
-  return llvm::filter_to_vector(llvm::make_pointer_range(body.stores),
-                                [](const Store* store) { return !store->per_point; });
+  return body.StoresWhere(/*per_point=*/false);
 }
 
 }  // namespace argand::codegen

@@ -91,8 +91,17 @@ Val FloatToI64(Val x) {
   return Select(x >= 0x1p63, INT64_MAX, Select(x <= -0x1p63, INT64_MIN, truncated));
 }
 
-Val RoundTo(DType dtype, Val x) {
-  return IsFloat(dtype) && ByteSize(dtype) == 2 ? FromMemory(ToMemory(x, dtype), dtype) : x;
+// Each word sits in the low half of an i64, and what gathers in the high half is ignored.
+Val Philox(Val key, Val stream, Val position) {
+  constexpr int64_t kWord = 0xffffffff;
+  std::array words = {position, position >> 32, stream, stream >> 32};
+  for (int64_t round = 0; round < 10; ++round) {
+    const Val first = (words[0] & kWord) * 0xD2511F53;
+    const Val second = (words[2] & kWord) * 0xCD9E8D57;
+    words = {second >> 32 ^ words[1] ^ (key + round * 0x9E3779B9), second,
+             first >> 32 ^ words[3] ^ ((key >> 32) + round * 0xBB67AE85), first};
+  }
+  return words[1] << 32 | (words[0] & kWord);
 }
 
 Val Unrounded(mlir::Operation* op, Val x, Val y, DType dtype) {
@@ -194,6 +203,7 @@ Val EmitPointwise(mlir::Operation* op, llvm::ArrayRef<Val> operands) {
   const DType dtype = ir::DTypeOf(op->getOperand(0));
   const DType result = ir::DTypeOf(op->getResult(0));
   if (isa<ir::SelectOp>(op)) return Select(operands[0], operands[1], operands[2]);
+  if (isa<ir::PhiloxOp>(op)) return Philox(operands[0], operands[1], operands[2]);
   if (isa<ir::ConvertOp>(op)) return Convert(operands[0], dtype, result);
   return RoundTo(result, Unrounded(op, operands.front(), operands.back(), dtype));
 }
@@ -221,15 +231,24 @@ Val Convert(Val x, DType from, DType to) {
   return IsUnsigned(from) ? Cast<arith::ExtUIOp>(x, type) : Cast<arith::ExtSIOp>(x, type);
 }
 
-Val Identity(mlir::ImplicitLocOpBuilder& builder, ir::ReduceOp op) {
+Val RoundTo(DType dtype, Val x) {
+  return IsFloat(dtype) && ByteSize(dtype) == 2 ? FromMemory(ToMemory(x, dtype), dtype) : x;
+}
+
+ir::Reduction ReductionOf(mlir::Operation* op) {
+  auto reduce = dyn_cast<ir::ReduceOp>(op);
+  return reduce ? reduce.getReduction() : cast<ir::ScatterOp>(op).getReduction();
+}
+
+Val Identity(mlir::ImplicitLocOpBuilder& builder, mlir::Operation* op) {
   using Kind = arith::AtomicRMWKind;
-  const DType dtype = ir::DTypeOf(op.getResult());
+  const DType dtype = ir::DTypeOf(op->getResult(0));
   const auto by_dtype = [&](Kind on_floats, Kind on_signed, Kind on_unsigned) {
     const Kind kind = IsFloat(dtype) ? on_floats : IsUnsigned(dtype) ? on_unsigned : on_signed;
     return Val(builder, arith::getIdentityValue(kind, RegisterType(builder, dtype), builder,
                                                 builder.getLoc()));
   };
-  switch (op.getReduction()) {
+  switch (ReductionOf(op)) {
     case ir::Reduction::kSum:
       return by_dtype(Kind::addf, Kind::addi, Kind::addi);
     case ir::Reduction::kProd:
@@ -241,9 +260,9 @@ Val Identity(mlir::ImplicitLocOpBuilder& builder, ir::ReduceOp op) {
   }
 }
 
-Val Combine(ir::ReduceOp op, Val a, Val b) {
-  const DType dtype = ir::DTypeOf(op.getResult());
-  switch (op.getReduction()) {
+Val Combine(mlir::Operation* op, Val a, Val b) {
+  const DType dtype = ir::DTypeOf(op->getResult(0));
+  switch (ReductionOf(op)) {
     case ir::Reduction::kSum:
       return Add(a, b, dtype);
     case ir::Reduction::kProd:

@@ -23,8 +23,12 @@ Val IsOutOfRange(ir::CheckIndexOp op, Val x);
 
 Val Convert(Val x, DType from, DType to);
 
-// The value that a reduction starts from, and its step.
-Val Identity(mlir::ImplicitLocOpBuilder& builder, ir::ReduceOp op);
-Val Combine(ir::ReduceOp op, Val a, Val b);
+// Rounds a result that was computed in f32, if `dtype` is a 16-bit float.
+Val RoundTo(DType dtype, Val x);
+
+// For a `reduce` or a `scatter`: its kind, the value that it starts from, and its step.
+ir::Reduction ReductionOf(mlir::Operation* op);
+Val Identity(mlir::ImplicitLocOpBuilder& builder, mlir::Operation* op);
+Val Combine(mlir::Operation* op, Val a, Val b);
 
 }  // namespace argand::codegen

@@ -100,6 +100,8 @@ Val Scope::Compute(const Node& node) {
       return EmitPointwise(node.op, operands);
     case Kind::kLoad:
     case Kind::kReduce:
+    case Kind::kScatter:
+    case Kind::kScan:
     case Kind::kProduct:
       llvm_unreachable("a sum is used before the schedule has defined it");
   }
@@ -155,6 +157,14 @@ Val Scope::LaneIndex(const ir::Index& index) {
 // LLVM merges and hoists the copies of this arithmetic.
 Val Scope::Variable(int variable, bool each_lane) {
   const ir::IndexSpace& space = section_.body.space;
+  if (section_.body.lookups.contains(variable)) {
+    const Node* lookup = section_.body.lookups.at(variable);
+    // The index has been checked. Clamping it too keeps even a hand-written kernel in bounds.
+    const Val index = Convert(Evaluate(lookup), lookup->dtype, DType::kI64);
+    const Val inside = AtMost(AtLeast(index, 0), space.RangeOf(ir::Index::Of(variable)).high);
+    if (!each_lane) return Resize(inside, section_.task.type());
+    return Spread(Resize(inside, section_.lane_index_type), vector_binding()->lanes);
+  }
   const ir::IndexSpace::Quotient* quotient = space.QuotientOf(variable);
   if (quotient == nullptr) {
     const Binding& binding = BindingOf(variable);

@@ -55,6 +55,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
   ir::Builder& builder() { return builder_; }
   ir::Builder& BuilderAt(mlir::Location location);
 
+  const ProgramOptions& options() const { return options_; }
   const absl::Status& status() const { return status_; }
   Tensor Reject(const std::string& reason);
   // For a mistake with no program to blame: it fails whichever program uses the tensor.

@@ -10,6 +10,7 @@ argand_library(argand_passes MLIR
     fusion/outline.cc
     fusion/roots.cc
     gradient_rules.cc
+    indexed_ops.cc
     infer_dtypes.cc
     launch_order.cc
     legalize.cc

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include "passes/convolution/gradients.h"
+#include "passes/indexed_ops.h"
 
 namespace argand::passes {
 namespace {
@@ -162,6 +163,9 @@ Val OperandGradient(mlir::Operation* op, Val g, unsigned index) {
       .Case([&](ir::WindowOp window) { return WindowGrad(window, g); })
       .Case([&](ir::ConvolutionOp convolution) { return ConvolutionGrad(convolution, g, index); })
       .Case([&](ir::ReduceOp reduce) { return ReduceGrad(reduce, g, x, y); })
+      .Case([&](ir::GatherOp gather) { return GatherGrad(gather, g); })
+      .Case([&](ir::ScatterOp scatter) { return ScatterGrad(scatter, g); })
+      .Case([&](ir::ScanOp scan) { return ScanGrad(scan, g, lhs); })
       .Case([&](ir::MatmulOp) {
         const Val adjoint = Conj(Transpose(other));
         return lhs ? Matmul(g, adjoint) : Matmul(adjoint, g);

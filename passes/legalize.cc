@@ -3,6 +3,7 @@
 
 #include "ir/builder.h"
 #include "ir/indexing/position.h"
+#include "passes/indexed_ops.h"
 #include "passes/machine_pass.h"
 
 namespace argand::passes {
@@ -153,6 +154,10 @@ class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
     mlir::RewritePatternSet patterns(&getContext());
     patterns.add<Legalization<ir::MatmulOp, LegalizeMatmul>,
                  Legalization<ir::ReduceOp, LegalizeReduce>>(&getContext(), machine());
+    patterns
+        .add<Legalization<ir::GatherOp, LegalizeGather>,
+             Legalization<ir::ScatterOp, LegalizeScatter>, Legalization<ir::ScanOp, LegalizeScan>>(
+            &getContext(), machine());
     if (failed(mlir::applyPatternsGreedily(getOperation(), std::move(patterns)))) {
       signalPassFailure();
     }

@@ -24,7 +24,8 @@ bool IsLoaded(mlir::Value value) {
 // Whether `op` does to each part what it does to the whole, and makes zero of zeros.
 bool IsPartwise(mlir::Operation* op) {
   auto reduce = dyn_cast<ir::ReduceOp>(op);
-  return op->hasTrait<ir::View>() || isa<ir::SelectOp, ir::StopGradientOp>(op) ||
+  return op->hasTrait<ir::View>() ||
+         isa<ir::SelectOp, ir::StopGradientOp, ir::GatherOp, ir::ScatterOp>(op) ||
          (reduce && reduce.getReduction() == ir::Reduction::kSum);
 }
 
@@ -109,6 +110,7 @@ class Splitter {
           const Parts lhs = FullPartsOf(matmul.getLhs());
           return Matmul(lhs, FullPartsOf(matmul.getRhs()));
         })
+        .Case([&](ir::ScanOp scan) { return Scanned(scan); })
         .Case([&](ir::ComplexOp) { return converted({z.re, w.re}); })
         .Case([&](ir::ConvertOp) { return converted(z); })
         .Case([&](ir::NegOp) { return -z; })
@@ -128,6 +130,16 @@ class Splitter {
         .Case([&](ir::DivOp) { return z / w; })
         .Case([&](ir::PowOp) { return Pow(z, w); })
         .Default(Parts());
+  }
+
+  // Under a complex decay each part feeds the other, so the scan stays whole.
+  Parts Scanned(ir::ScanOp op) {
+    const Parts decay = PartsOf(op.getDecay());
+    const Parts x = FullPartsOf(op.getX());
+    if (IsZero(decay.im)) return {b_.Remake(op, {decay.re, x.re}), b_.Remake(op, {decay.re, x.im})};
+    const Val whole_decay = Complex(decay.re, decay.im);
+    const Val h = b_.Remake(op, {whole_decay, Complex(x.re, x.im)});
+    return {Real(h), Imag(h)};
   }
 
   // The result of an op that makes something else of complex operands, or null.

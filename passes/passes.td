@@ -58,8 +58,8 @@ def LowerComplex : Pass<"lower-complex", "::mlir::func::FuncOp"> {
   let description = [{
     Library fusions stay as they are. In the others, a complex value is afterwards either an
     argument or a non-splat constant, which only `real`, `imag` and `yield` use, or the result of a
-    `complex`, which only `yield` uses. `simplify` keeps that form. A complex `reduce prod` is an
-    error.
+    `complex`, which only `yield` or a `scan` uses. `simplify` keeps that form. A complex
+    `reduce prod` is an error.
   }];
 }
 

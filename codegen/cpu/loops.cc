@@ -5,6 +5,7 @@
 #include "codegen/cpu/vectorization.h"
 #include "codegen/lanes.h"
 #include "codegen/phases.h"
+#include "codegen/serial.h"
 
 namespace argand::codegen::cpu {
 namespace {
@@ -82,6 +83,7 @@ class LoopNest {
   }
 
   void EmitRow(Scope& row) {
+    if (section_.body.Has(Node::Kind::kScan)) return EmitScans(row);
     const llvm::SmallVector<int> reduced = section_.body.AxesWhere(/*reduced=*/true);
     row.Write(EmitPhases(row, [&](const Phase& phase) {
       const Vals results = EmitReduced(row, phase, reduced);

@@ -8,9 +8,10 @@ namespace argand::codegen::cpu {
 // A task should outweigh the cost of handing it, and its cache lines, to another core.
 inline constexpr double kCyclesPerTask = 8192;
 
-// Loop, row and column fusions, which differ only in where their reduced axes lie.
+// Loop, row, column and scan fusions, which differ only in where their reduced axes lie.
 Launch EmitLoops(const Section& section);
 
 Launch EmitMatmul(const Section& section);
+Launch EmitScatter(const Section& section);
 
 }  // namespace argand::codegen::cpu

@@ -85,7 +85,7 @@ Vectorization ChooseVectorization(const Body& body, const passes::Machine& machi
   Vectorization best{.cycles = CostModel(body, -1, 1).Cycles()};
   const int64_t full = FullLanes(body, machine);
   for (auto [axis, loop] : llvm::enumerate(body.space.axes())) {
-    if (loop.extent == 1) continue;
+    if (loop.extent == 1 || (loop.reduced && body.Has(Kind::kScan))) continue;
     const int64_t lanes = std::min<int64_t>(full, llvm::PowerOf2Ceil(loop.extent));
     const double cycles = CostModel(body, axis, lanes).Cycles();
     if (cycles <= best.cycles) best = {static_cast<int>(axis), lanes, cycles};

@@ -8,7 +8,9 @@ namespace argand::codegen::cuda {
 inline constexpr int64_t kBlockThreads = 256;
 inline constexpr int64_t kWarpThreads = 32;
 
-// Loop, row and column fusions, which differ only in how threads team up for a row.
+// Loop, row, column and scan fusions, which differ only in how threads team up for a row.
 Launch EmitThreads(const Section& section);
+
+Launch EmitScatter(const Section& section);
 
 }  // namespace argand::codegen::cuda

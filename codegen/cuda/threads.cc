@@ -7,6 +7,7 @@
 #include "codegen/cuda/schedules.h"
 #include "codegen/cuda/team.h"
 #include "codegen/lanes.h"
+#include "codegen/serial.h"
 #include "ir/indexing/position.h"
 
 namespace argand::codegen::cuda {
@@ -16,7 +17,7 @@ int64_t ChooseLanes(const Section& section) {
   // With fewer points, more threads hide latency better than wider accesses do.
   constexpr int64_t kLeastPoints = 16 << 10;
   const Body& body = section.body;
-  if (ir::CountPoints(body.space.axes()) < kLeastPoints) return 1;
+  if (ir::CountPoints(body.space.axes()) < kLeastPoints || body.Has(Node::Kind::kScan)) return 1;
   const int innermost = std::ssize(body.space.axes()) - 1;
   int64_t widest = 4;
   const auto consider = [&](const ir::Index& index, int64_t buffer) {
@@ -54,7 +55,6 @@ class Threads {
   }
 
  private:
-  int64_t LanesAlong(int axis) const { return axis == innermost_ ? lanes_ : 1; }
   bool LanesAreReduced() const {
     return innermost_ >= 0 && section_.body.space.axes()[innermost_].reduced;
   }
@@ -67,7 +67,7 @@ class Threads {
   // Teams grow until the GPU is full, or a member has little left to do.
   Team ChooseTeam() const {
     constexpr int64_t kLeastSteps = 4;
-    if (length_ == 1) return {};
+    if (length_ == 1 || section_.body.Has(Node::Kind::kScan)) return {};
     const auto ceil = [](int64_t n) { return static_cast<int64_t>(llvm::PowerOf2Ceil(n)); };
     const int64_t to_fill =
         ceil(llvm::divideCeilSigned(section_.machine.parallelism * kBlockThreads, rows_));
@@ -82,20 +82,14 @@ class Threads {
   }
 
   llvm::SmallVector<Binding> Bind(Val step, bool reduced) const {
-    const llvm::SmallVector<int> axes = section_.body.AxesWhere(reduced);
-    llvm::SmallVector<Binding> bindings;
-    for (int axis : llvm::reverse(axes)) {
-      const int64_t steps = section_.ExtentOf(axis) / LanesAlong(axis);
-      const Val along = axis == axes.front() ? step : RemainderUnsigned(step, steps);
-      bindings.push_back({axis, along * LanesAlong(axis), LanesAlong(axis)});
-      step = DivideUnsigned(step, steps);
-    }
-    return bindings;
+    return BindInOrder(section_, section_.body.AxesWhere(reduced), step,
+                       reduced == LanesAreReduced() ? lanes_ : 1);
   }
 
   void EmitRow(Val number, Val rank, std::optional<Val> exists) {
     Scope function(section_);
     Scope row(function, Bind(number, /*reduced=*/false));
+    if (section_.body.Has(Node::Kind::kScan)) return EmitScans(row);
     const Val end = exists ? Select(*exists, section_.Index(length_), 0) : section_.Index(length_);
     const auto stores = EmitPhases(row, [&](const Phase& phase) {
       const int64_t count = llvm::divideCeilSigned(length_, team_.size);

@@ -114,13 +114,22 @@ std::vector<Index> IndexSpace::Delinearize(const Index& flat, Dims shape) {
   return coordinates;
 }
 
+Index IndexSpace::Lookup(const void* source, std::vector<Index> at, int64_t size) {
+  AxisSet axes = 0;
+  for (const Index& index : at) axes |= AxesOf(index);
+  const auto [known, is_new] =
+      lookups_.try_emplace({source, std::move(at), size}, variables_.size());
+  if (is_new) variables_.push_back({.range = {0, size - 1}, .axes = axes});
+  return Index::Of(known->second);
+}
+
 std::optional<Axes> IndexSpace::Refine(llvm::ArrayRef<Index> indices) const {
   for (const Index& index : indices) {
     for (const Index::Term& term : index.terms()) {
       const Quotient* quotient = QuotientOf(term.variable);
       if (quotient == nullptr) continue;
       for (auto [number, coefficient] : quotient->dividend.terms()) {
-        if (QuotientOf(number) != nullptr) continue;
+        if (!IsAxis(number)) continue;
         const int64_t period = quotient->divisor / std::gcd(quotient->divisor, coefficient);
         const Axis axis = axes_[number];
         if (period >= axis.extent || axis.extent % period != 0) continue;

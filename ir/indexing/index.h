@@ -49,8 +49,8 @@ using Axes = llvm::SmallVector<Axis, 4>;
 using AxisSet = uint64_t;
 
 // The variables that indices are made of: first the loop axes, then the quotients that reshapes
-// need. A remainder is x - d·⌊x/d⌋, so taking a position apart and putting it together again
-// cancels by plain addition.
+// need and the lookups of gathers. A remainder is x - d·⌊x/d⌋, so taking a position apart and
+// putting it together again cancels by plain addition.
 class IndexSpace {
  public:
   struct Quotient {
@@ -67,7 +67,8 @@ class IndexSpace {
   explicit IndexSpace(Axes axes);
 
   const Axes& axes() const { return axes_; }
-  // Null for an axis.
+  bool IsAxis(int variable) const { return variable < std::ssize(axes_); }
+  // Null for an axis or a lookup.
   const Quotient* QuotientOf(int variable) const;
   Range RangeOf(const Index& index) const;
   AxisSet AxesOf(const Index& index) const;
@@ -82,6 +83,10 @@ class IndexSpace {
   Index Divide(const Index& dividend, int64_t divisor);
   std::vector<Index> Delinearize(const Index& flat, Dims shape);
 
+  // A number in [0, size) that is known only when the step runs: the element of the tensor
+  // `source` that the indices `at` decide.
+  Index Lookup(const void* source, std::vector<Index> at, int64_t size);
+
   // The same loops with one axis split in two, if that frees one of `indices` of a division.
   std::optional<Axes> Refine(llvm::ArrayRef<Index> indices) const;
 
@@ -95,6 +100,7 @@ class IndexSpace {
   Axes axes_;
   std::vector<Variable> variables_;
   std::map<Quotient, int> quotients_;
+  std::map<std::tuple<const void*, std::vector<Index>, int64_t>, int> lookups_;
 };
 
 Index Linearize(llvm::ArrayRef<Index> coordinates, Dims shape);

@@ -50,6 +50,14 @@ Position PartPosition(IndexSpace& space, ConcatOp concat, unsigned part, Positio
   return position;
 }
 
+Index IndexAt(IndexSpace& space, GatherOp gather, const Position& result) {
+  const Dims shape = ShapeOf(gather.getIndices());
+  std::vector<Index> at = {Linearize(Unbroadcast(result.coordinates, shape), shape)};
+  for (const Guard& guard : result.guards) at.insert(at.end(), {guard.index, guard.size});
+  return space.Lookup(gather.getIndices().getAsOpaquePointer(), std::move(at),
+                      ShapeOf(gather.getX())[gather.getAxis()]);
+}
+
 bool FitsLoops(const IndexSpace& space, mlir::Value value) {
   return SizeOf(value) == CountPoints(space.axes()) ||
          SizeOf(value) == CountPoints(space.axes(), /*reduced=*/false);
@@ -70,11 +78,21 @@ Axes DomainOf(mlir::Operation* op) {
             {shape.back()},
             {ShapeOf(matmul.getLhs()).back(), true}};
   }
+  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    const Dims shape = ShapeOf(result);
+    const int64_t axis = scatter.getAxis();
+    return {{ElementCount(shape.take_front(axis))},
+            {shape[axis]},
+            {ElementCount(shape.drop_front(axis + 1))},
+            {ShapeOf(scatter.getX())[axis], true}};
+  }
+  auto scan = dyn_cast<ScanOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);
   Axes axes;
   for (auto [number, size] : llvm::enumerate(ShapeOf(reduce ? reduce.getX() : result))) {
     if (size == 1) continue;
-    const bool reduced = reduce && llvm::is_contained(reduce.getAxes(), number);
+    const bool reduced =
+        reduce ? llvm::is_contained(reduce.getAxes(), number) : scan && scan.getAxis() == number;
     if (axes.empty() || axes.back().reduced != reduced) axes.push_back({1, reduced});
     axes.back().extent *= size;
   }
@@ -124,6 +142,14 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
         const auto sizes = llvm::map_to_vector(op.getAxes(), [&](int64_t a) { return shape[a]; });
         const Coordinates summed = space.Delinearize(space.Flat(/*reduced=*/true), sizes);
         for (auto [axis, coordinate] : llvm::zip_equal(op.getAxes(), summed)) at[axis] = coordinate;
+      })
+      .Case([&](GatherOp op) {
+        at = Unbroadcast(at, shape);
+        if (operand.getOperandNumber() == 0) at[op.getAxis()] = IndexAt(space, op, result);
+      })
+      .Case([&](ScatterOp op) {
+        at[op.getAxis()] = space.Flat(/*reduced=*/true);
+        at = Unbroadcast(at, shape);
       })
       .Case([&](MatmulOp) {
         at[at.size() - 1 - operand.getOperandNumber()] = space.Flat(/*reduced=*/true);

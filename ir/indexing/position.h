@@ -20,7 +20,8 @@ struct Position {
   std::vector<Guard> guards;
 };
 
-// The loops of a fusion that has `op` at its heart. Those of a matmul are batch, m, n and k; in
+// The loops of a fusion that has `op` at its heart. Those of a matmul are batch, m, n and k, and
+// those of a scatter the result's outer axes, its axis, its inner axes and the axis of x. In
 // the others no extent is 1 and neighbouring axes differ in kind.
 Axes DomainOf(mlir::Operation* op);
 Axes LoopsOf(FusionOp fusion);

@@ -6,6 +6,7 @@
 
 #include "ir/diagnostics.h"
 #include "ir/interpreter/elements.h"
+#include "ir/interpreter/indexed_ops.h"
 #include "ir/interpreter/pointwise.h"
 #include "ir/interpreter/tensor_ops.h"
 #include "ir/ops.h"
@@ -22,12 +23,11 @@ absl::Status AtLine(mlir::Operation* op, const absl::Status& status) {
   return line.empty() ? status : WithContext(status, line);
 }
 
-absl::StatusOr<Array> CheckIndices(CheckIndexOp op, const Array& indices) {
-  const int64_t bound = op.getBoundAttr().getInt();
+absl::StatusOr<Array> CheckIndices(const Array& indices, int64_t bound, const llvm::Twine& what) {
   for (int64_t index : interpreter::Widen<int64_t>(indices)) {
     if (index >= 0 && index < bound) continue;
     return absl::OutOfRangeError(
-        absl::StrCat(op.getWhat().str(), " ", index, " is outside [0, ", bound, ")"));
+        absl::StrCat(what.str(), " ", index, " is outside [0, ", bound, ")"));
   }
   return indices;
 }
@@ -40,11 +40,20 @@ absl::StatusOr<Array> EvaluatePrimitive(Primitive op, llvm::SmallVector<const Ar
     converted[index] = interpreter::ConvertElements(*operands[index], op.getComputeDType());
     operands[index] = &converted[index];
   }
-  if (auto check = dyn_cast<CheckIndexOp>(*op)) return CheckIndices(check, *operands[0]);
+  if (auto check = dyn_cast<CheckIndexOp>(*op)) {
+    return CheckIndices(*operands[0], check.getBound(), check.getWhat());
+  }
+  if (isa<GatherOp, ScatterOp>(*op)) {
+    const Dims indexed = ShapeOf(isa<GatherOp>(*op) ? op->getOperand(0) : op->getResult(0));
+    const int64_t size = indexed[op->getAttrOfType<mlir::IntegerAttr>("axis").getInt()];
+    ARGAND_RETURN_IF_ERROR(
+        CheckIndices(*operands[1], size, op->getName().stripDialect() + ": index").status());
+  }
 
   std::optional<Array> result = op->hasTrait<Pointwise>()
                                     ? interpreter::EvaluatePointwise(op, operands)
                                     : interpreter::EvaluateTensorOp(op, operands);
+  if (!result) result = interpreter::EvaluateIndexedOp(op, operands);
   if (result) return *std::move(result);
   return absl::UnimplementedError(
       absl::StrCat(op->getName().stripDialect().str(), ": the interpreter has no rule for it"));

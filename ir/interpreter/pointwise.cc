@@ -53,12 +53,36 @@ Array EvaluateSelect(mlir::Value selected, Operands operands) {
   });
 }
 
+int64_t Philox(uint64_t key, uint64_t stream, uint64_t position) {
+  const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
+  const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
+  std::array words = {low(position), high(position), low(stream), high(stream)};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xD2511F53} * words[0];
+    const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
+    words = {high(second) ^ words[1] ^ (low(key) + round * 0x9E3779B9), low(second),
+             high(first) ^ words[3] ^ (high(key) + round * 0xBB67AE85), low(first)};
+  }
+  return uint64_t{words[1]} << 32 | words[0];
+}
+
+Array EvaluatePhilox(Dims shape, Operands operands) {
+  std::vector<int64_t> bits;
+  for (auto [key, stream, position] :
+       llvm::zip_equal(WidenTo<int64_t>(*operands[0], shape), WidenTo<int64_t>(*operands[1], shape),
+                       WidenTo<int64_t>(*operands[2], shape))) {
+    bits.push_back(Philox(key, stream, position));
+  }
+  return Narrow(bits, DType::kI64, shape);
+}
+
 }  // namespace
 
 std::optional<Array> EvaluatePointwise(mlir::Operation* op, Operands operands) {
   const mlir::Value result = op->getResult(0);
   if (isa<ConvertOp, StopGradientOp>(op)) return ConvertElements(*operands[0], DTypeOf(result));
   if (isa<SelectOp>(op)) return EvaluateSelect(result, operands);
+  if (isa<PhiloxOp>(op)) return EvaluatePhilox(ShapeOf(result), operands);
   if (isa<ComplexOp>(op)) {
     return Map<double>(result, operands, [](double re, double im) { return C128(re, im); });
   }

@@ -83,35 +83,26 @@ Array Evaluate(ConcatOp op, Operands parts) {
   return result;
 }
 
-// Folds the elements of `x` into those of `result` that broadcast to them.
 template <typename Wide, typename Total, typename Combine>
-Array Fold(const Array& x, mlir::Value result, Total identity, const Combine& combine) {
-  std::vector<Total> totals(SizeOf(result), identity);
+Array FoldWith(const Array& x, Dims positions, Dims shape, Total identity, const Combine& combine) {
+  std::vector<Total> totals(ElementCount(shape), identity);
   const std::vector<Wide> values = Widen<Wide>(x);
-  const std::vector<int64_t> positions = BroadcastPositions(ShapeOf(result), x.shape());
   for (auto [value, position] : llvm::zip_equal(values, positions)) {
     totals[position] = combine(totals[position], Total(value));
   }
-  return Narrow(std::vector<Wide>(totals.begin(), totals.end()), x.dtype(), ShapeOf(result));
+  return Narrow(std::vector<Wide>(totals.begin(), totals.end()), x.dtype(), shape);
+}
+
+// The least and the greatest value of a bool or an integer.
+std::pair<int64_t, int64_t> LimitsOf(DType dtype) {
+  if (dtype == DType::kI64) return {INT64_MIN, INT64_MAX};
+  if (dtype == DType::kI32) return {INT32_MIN, INT32_MAX};
+  return {0, dtype == DType::kU8 ? UINT8_MAX : 1};
 }
 
 Array Evaluate(ReduceOp op, Operands operands) {
   const Array& x = *operands[0];
-  const Reduction reduction = op.getReduction();
-  if (reduction == Reduction::kSum || reduction == Reduction::kProd) {
-    return VisitKind(x.dtype(), [&]<typename Wide>(Wide) {
-      return reduction == Reduction::kSum
-                 ? Fold<Wide>(x, op, Accumulator<Wide>(0), std::plus<>())
-                 : Fold<Wide>(x, op, Accumulator<Wide>(1), std::multiplies<>());
-    });
-  }
-  const bool greatest = reduction == Reduction::kMax;
-  if (IsFloat(x.dtype())) {
-    return Fold<double>(x, op, greatest ? -HUGE_VAL : HUGE_VAL, greatest ? Maximum : Minimum);
-  }
-  return Fold<int64_t>(x, op, greatest ? INT64_MIN : INT64_MAX, [&](int64_t a, int64_t b) {
-    return greatest ? std::max(a, b) : std::min(a, b);
-  });
+  return Fold(op.getReduction(), x, BroadcastPositions(ShapeOf(op), x.shape()), ShapeOf(op));
 }
 
 template <typename Wide>
@@ -144,6 +135,25 @@ Array Evaluate(MatmulOp op, Operands operands) {
 }
 
 }  // namespace
+
+Array Fold(Reduction reduction, const Array& x, Dims positions, Dims shape) {
+  if (reduction == Reduction::kSum || reduction == Reduction::kProd) {
+    return VisitKind(x.dtype(), [&]<typename Wide>(Wide) {
+      return reduction == Reduction::kSum
+                 ? FoldWith<Wide>(x, positions, shape, Accumulator<Wide>(0), std::plus<>())
+                 : FoldWith<Wide>(x, positions, shape, Accumulator<Wide>(1), std::multiplies<>());
+    });
+  }
+  const bool greatest = reduction == Reduction::kMax;
+  if (IsFloat(x.dtype())) {
+    return FoldWith<double>(x, positions, shape, greatest ? -HUGE_VAL : HUGE_VAL,
+                            greatest ? Maximum : Minimum);
+  }
+  const auto [least, most] = LimitsOf(x.dtype());
+  return FoldWith<int64_t>(x, positions, shape, greatest ? least : most, [&](int64_t a, int64_t b) {
+    return greatest ? std::max(a, b) : std::min(a, b);
+  });
+}
 
 std::optional<Array> EvaluateTensorOp(mlir::Operation* op, Operands operands) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)

@@ -10,6 +10,8 @@ using ir::Schedule;
 
 Schedule ScheduleOf(mlir::Operation* op, const ir::Axes& axes, const Machine& machine) {
   if (isa<ir::MatmulOp>(op)) return machine.is_gpu ? Schedule::kLibrary : Schedule::kMatmul;
+  if (isa<ir::ScanOp>(op)) return Schedule::kScan;
+  if (isa<ir::ScatterOp>(op)) return Schedule::kScatter;
   if (llvm::none_of(axes, [](ir::Axis axis) { return axis.reduced; })) return Schedule::kLoop;
   return axes.back().reduced ? Schedule::kRow : Schedule::kColumn;
 }
@@ -24,6 +26,11 @@ bool OnlyReshapes(const Group& guest, const Group& library) {
   return guest.roots.size() == 1 && value == library.roots.front()->value();
 }
 
+// Whether the group's schedule skips or reorders the points of its reduced axis.
+bool VisitsOnlyResults(const Group& group) {
+  return group.schedule == Schedule::kMatmul || group.schedule == Schedule::kScatter;
+}
+
 Decision FitsLoops(const Group& guest, const Group& host) {
   if (host.schedule == Schedule::kLibrary) {
     return OnlyReshapes(guest, host) ? Decision::Yes() : Decision::No("one is a library call");
@@ -31,12 +38,15 @@ Decision FitsLoops(const Group& guest, const Group& host) {
   if (guest.schedule == Schedule::kLoop) {
     const int64_t points = ir::CountPoints(guest.axes);
     const bool fits = points == ir::CountPoints(host.axes, /*reduced=*/false) ||
-                      (points == ir::CountPoints(host.axes) && host.schedule != Schedule::kMatmul);
+                      (points == ir::CountPoints(host.axes) && !VisitsOnlyResults(host));
     return fits ? Decision::Yes() : Decision::No("their sizes differ");
   }
   if (guest.schedule == Schedule::kLibrary) return Decision::No("one is a library call");
-  if (guest.schedule == Schedule::kMatmul || host.schedule == Schedule::kMatmul) {
-    return Decision::No("a matmul fuses only with elementwise work on its result");
+  if (VisitsOnlyResults(guest) || VisitsOnlyResults(host)) {
+    return Decision::No("a matmul or a scatter fuses only with elementwise work on its result");
+  }
+  if ((guest.schedule == Schedule::kScan) != (host.schedule == Schedule::kScan)) {
+    return Decision::No("a scan walks its axis in order, and a reduction does not");
   }
   return guest.axes == host.axes ? Decision::Yes() : Decision::No("they reduce different axes");
 }
@@ -110,7 +120,7 @@ bool Groups::ReadsInStep(const Group& group, mlir::Value source, const ir::Axes&
                             source)) {
       continue;
     }
-    if (isa<ir::MatmulOp>(root->op)) return false;
+    if (isa<ir::MatmulOp, ir::ScatterOp>(root->op)) return false;
     for (const ir::Read& read : Trace(*root, axes)) {
       if (read.source == source && !read.in_step) return false;
     }

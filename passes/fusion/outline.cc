@@ -33,10 +33,11 @@ Contents Collect(const Group& group, const Roots& roots) {
   return contents;
 }
 
+// An index is checked even where what it selects turns out not to depend on it.
 bool ReachesMemory(const Root* root) {
-  return root->is_result || llvm::any_of(root->readers, [&](const Root* reader) {
-           return reader->group != root->group;
-         });
+  return root->is_result || isa<ir::CheckIndexOp>(root->op) ||
+         llvm::any_of(root->readers,
+                      [&](const Root* reader) { return reader->group != root->group; });
 }
 
 // `stored` maps each root that is already in memory to the fusion result that holds it.

@@ -40,7 +40,7 @@ struct Cost {
 constexpr double kExpensive = 20;
 
 double InstructionsOf(mlir::Operation* op) {
-  if (isa<ir::ConcatOp>(op)) return op->getNumOperands();
+  if (isa<ir::ConcatOp, ir::GatherOp>(op)) return op->getNumOperands();
   if (!op->hasTrait<ir::Pointwise>()) return 0;
   const bool complex = IsComplex(ir::DTypeOf(op->getOperands().back()));
   if (isa<ir::RealOp, ir::ImagOp, ir::ConjOp, ir::ComplexOp>(op)) return 0;
@@ -88,7 +88,8 @@ bool IsCheaperStored(mlir::Value value, const Cost& cost, Demand demand, const M
 Roots::Roots(mlir::func::FuncOp entry, const Machine& machine) {
   IsolateResults(entry);
   for (mlir::Operation& op : entry.front()) {
-    if (isa<ir::ReduceOp, ir::MatmulOp, ir::CheckIndexOp>(op)) values_.insert(op.getResult(0));
+    if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScanOp, ir::ScatterOp, ir::CheckIndexOp>(op))
+      values_.insert(op.getResult(0));
     if (!isa<ir::MatmulOp>(op)) continue;
     for (mlir::OpOperand& operand : op.getOpOperands()) IsolateMatmulOperand(operand, machine);
   }

@@ -1,5 +1,6 @@
 // Results that are known when compiling. A repeated number is a broadcast of a 0-d constant.
 #include "ir/interpreter/pointwise.h"
+#include "ir/interpreter/tensor_ops.h"
 #include "passes/simplify/rules.h"
 
 namespace argand::passes::simplify {
@@ -27,6 +28,21 @@ Val EmptyContraction(ir::MatmulOp op, Builder& b) {
 
 Val EmptyConvolution(ir::ConvolutionOp op, Builder& b) {
   return llvm::any_of(op->getOperands(), IsEmpty) ? ScalarLike(op, 0, b) : Val();
+}
+
+// Every index is out of range, and the check gives zeros.
+Val GatherFromNothing(ir::GatherOp op, Builder& b) {
+  if (!IsEmpty(op.getX())) return {};
+  return Convert(CheckIndex(b(op.getIndices()), 0, "gather: index"), b(op).dtype());
+}
+
+Val ScatterOfNothing(ir::ScatterOp op, Builder& b) {
+  if (!IsEmpty(op.getX())) return {};
+  return b.Constant(ir::interpreter::Fold(op.getReduction(), Array(b(op).dtype(), {0}), {}, {}));
+}
+
+Val ScanOfOne(ir::ScanOp op, Builder& b) {
+  return b(op).shape()[op.getAxis()] == 1 ? b(op.getX()) : Val();
 }
 
 Val EmptyParts(ir::ConcatOp op, Builder& b) {
@@ -83,6 +99,7 @@ Val PassingCheck(ir::CheckIndexOp op, Builder& b) {
 void AddConstantRules(Rules& rules) {
   rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyConvolution, EmptyParts, ReductionOfOne, IotaOfOne,
             SplatConstant, ReshapedSplat, PointwiseOfScalars, PassingCheck);
+  rules.Add(GatherFromNothing, ScatterOfNothing, ScanOfOne);
 }
 
 }  // namespace argand::passes::simplify

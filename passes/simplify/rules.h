@@ -60,9 +60,10 @@ inline Val Widen(Val x) {
 // A fused reduction or matmul must keep its shape, which is that of the fusion's loops.
 inline bool IsFused(mlir::Operation* op) { return isa<ir::FusionOp>(op->getParentOp()); }
 
-// Whether `op` joins the parts of a fusion's result. The emitters need it to stay last.
+// Whether `op` joins parts for a fusion's result or for a fused scan. The emitters need it to stay.
 inline bool JoinsFusionResult(mlir::Operation* op) {
-  return isa<ir::ComplexOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<ir::YieldOp>);
+  return isa<ir::ComplexOp>(op) && IsFused(op) &&
+         llvm::any_of(op->getUsers(), llvm::IsaPred<ir::YieldOp, ir::ScanOp>);
 }
 
 }  // namespace argand::passes::simplify

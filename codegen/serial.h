@@ -1,0 +1,38 @@
+// Scans and scatters: one thread walks the reduced axes in order, on either target.
+#pragma once
+
+#include "codegen/scope.h"
+
+namespace argand::codegen {
+
+// The bindings of `axes` at a step of their row-major order. The last one advances by `lanes`.
+llvm::SmallVector<Binding> BindInOrder(const Section& section, llvm::ArrayRef<int> axes, Val step,
+                                       int64_t lanes = 1);
+
+// Walks the row of a fusion that holds scans, and makes all its stores.
+void EmitScans(Scope& row);
+
+// A scatter's loops are those of its result, with the axis in the middle, and then the axis of x.
+// A thread owns `rows` positions along the result's axis, and skips what is sent to others.
+class Scatterer {
+ public:
+  static constexpr int kOuter = 0, kPosition = 1, kInner = 2, kSent = 3;
+
+  explicit Scatterer(const Section& section);
+
+  // Whether one index serves all of the inner axis, so that lanes can run along it.
+  bool SendsWholeRows() const;
+  // The private memory that each of a thread's rows needs, for each lane.
+  int64_t BytesPerRow() const;
+
+  // `column` binds the outer and the inner axis.
+  void Emit(Scope& column, Val first_row, int64_t rows, Val memory) const;
+
+ private:
+  const Section& section_;
+  llvm::SmallVector<const Node*> scatters_;
+  // 2 where a sum's rounding error is kept beside it.
+  int64_t words_;
+};
+
+}  // namespace argand::codegen

@@ -1,0 +1,65 @@
+#include "ir/interpreter/indexed_ops.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include "ir/interpreter/tensor_ops.h"
+#include "ir/ops.h"
+
+namespace argand::ir::interpreter {
+namespace {
+
+// For each element of `shape`, the position in `indexed` that its index names.
+std::vector<int64_t> IndexedPositions(Dims shape, const Array& indices, Dims indexed,
+                                      int64_t axis) {
+  if (ElementCount(shape) == 0) return {};
+  llvm::SmallVector<int64_t> strides = mlir::computeStrides(indexed);
+  const int64_t step = std::exchange(strides[axis], 0);
+  for (auto [stride, size] : llvm::zip_equal(strides, indexed)) stride = size == 1 ? 0 : stride;
+  std::vector<int64_t> positions = Positions(shape, strides);
+  const std::vector<int64_t> values = Widen<int64_t>(indices);
+  for (auto [position, at] : llvm::zip(positions, BroadcastPositions(indices.shape(), shape))) {
+    position += values[at] * step;
+  }
+  return positions;
+}
+
+Array Evaluate(GatherOp op, const Array& x, const Array& indices) {
+  Array result(x.dtype(), ShapeOf(op).vec());
+  for (auto [to, from] :
+       llvm::enumerate(IndexedPositions(result.shape(), indices, x.shape(), op.getAxis()))) {
+    CopyElements(x, from, result, to);
+  }
+  return result;
+}
+
+Array Evaluate(ScatterOp op, const Array& x, const Array& indices) {
+  return Fold(op.getReduction(), x, IndexedPositions(x.shape(), indices, ShapeOf(op), op.getAxis()),
+              ShapeOf(op));
+}
+
+Array Evaluate(ScanOp op, const Array& decay, const Array& x) {
+  const int64_t length = x.shape()[op.getAxis()];
+  const int64_t stride = ElementCount(Dims(x.shape()).drop_front(op.getAxis() + 1));
+  const std::vector<int64_t> decay_at = BroadcastPositions(decay.shape(), x.shape());
+  return VisitKind(x.dtype(), [&]<typename Wide>(Wide) {
+    const std::vector<Wide> decays = Widen<Wide>(decay);
+    const std::vector<Wide> terms = Widen<Wide>(x);
+    std::vector<Accumulator<Wide>> h(terms.begin(), terms.end());
+    for (int64_t i = 0; i < std::ssize(h); ++i) {
+      if (i / stride % length > 0) h[i] += Accumulator<Wide>(decays[decay_at[i]]) * h[i - stride];
+    }
+    return Narrow(std::vector<Wide>(h.begin(), h.end()), x.dtype(), x.shape());
+  });
+}
+
+}  // namespace
+
+std::optional<Array> EvaluateIndexedOp(mlir::Operation* op, Operands operands) {
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
+      .Case<GatherOp, ScatterOp, ScanOp>(
+          [&](auto known) { return Evaluate(known, *operands[0], *operands[1]); })
+      .Default([](mlir::Operation*) { return std::nullopt; });
+}
+
+}  // namespace argand::ir::interpreter

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/interpreter/elements.h"
+
+namespace argand::ir::interpreter {
+
+// The ops of indexed_ops.td, with indices that are in range. Nothing for any other op.
+std::optional<Array> EvaluateIndexedOp(mlir::Operation* op, Operands operands);
+
+}  // namespace argand::ir::interpreter

@@ -1,0 +1,39 @@
+// A fixture that builds a step and compares a compiled back end with the interpreter.
+#pragma once
+
+#include "tests/conformance/runner.h"
+#include "tests/support/status_matchers.h"
+
+namespace argand::conformance {
+
+class AgreementTest : public testing::TestWithParam<Engine> {
+ protected:
+  Tensor Input(DType dtype, const Shape& shape) {
+    const std::string name = absl::StrCat("x", inputs.size());
+    inputs[name] = GridValues(dtype, shape, inputs.size());
+    return program.Input(name, dtype, shape);
+  }
+
+  void Output(const Tensor& tensor) {
+    outputs.emplace_back(absl::StrCat("y", outputs.size()), tensor);
+  }
+
+  // On the CPU, also with the narrower vectors of an older machine.
+  void ExpectAgreement(double tolerance = 0) {
+    program.AddEntry("step", outputs);
+    ASSERT_OK_AND_ASSIGN(const NamedArrays expected,
+                         RunOnce(Engine::kInterpreter, program, inputs));
+    ASSERT_OK_AND_ASSIGN(const NamedArrays actual, RunOnce(GetParam(), program, inputs));
+    EXPECT_TRUE(Agree(actual, expected, tolerance));
+    if (GetParam() != Engine::kCpu || Device::Open()->architecture() != "x86-64-v4") return;
+    ASSERT_OK_AND_ASSIGN(const NamedArrays older,
+                         RunOnce(GetParam(), program, inputs, {.architecture = "x86-64-v3"}));
+    EXPECT_TRUE(Agree(older, expected, tolerance));
+  }
+
+  Program program;
+  NamedArrays inputs;
+  NamedTensors outputs;
+};
+
+}  // namespace argand::conformance
