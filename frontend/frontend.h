@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/convolution.h"
+#include "frontend/fft.h"
 #include "frontend/gradients.h"
 #include "frontend/indexing.h"
 #include "frontend/layers.h"

@@ -10,7 +10,7 @@ argand_tablegen(argand_ir_generated ops.td
   ops.cc.inc -gen-op-defs)
 
 argand_library(argand_ir MLIR
-  SOURCES builder.cc diagnostics.cc indexed_ops.cc inference.cc kernels.cc ops.cc promotion.cc
+  SOURCES builder.cc diagnostics.cc fft.cc indexed_ops.cc inference.cc kernels.cc ops.cc promotion.cc
           signal_ops.cc signature.cc
           types.cc verifiers.cc indexing/index.cc indexing/matrix_view.cc indexing/position.cc
           convolution.cc

@@ -8,6 +8,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include "ir/fft.h"
 #include "passes/convolution/gradients.h"
 #include "passes/indexed_ops.h"
 
@@ -170,6 +171,7 @@ Val OperandGradient(mlir::Operation* op, Val g, unsigned index) {
         const Val adjoint = Conj(Transpose(other));
         return lhs ? Matmul(g, adjoint) : Matmul(adjoint, g);
       })
+      .Case([&](ir::FftOp fft) { return Adjoint(fft, g); })
       .Default(NoRule);
 }
 

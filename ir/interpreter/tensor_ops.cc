@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include "ir/interpreter/convolution.h"
+#include "ir/interpreter/fft.h"
 #include "ir/interpreter/scalars.h"
 #include "ir/ops.h"
 
@@ -159,7 +160,7 @@ std::optional<Array> EvaluateTensorOp(mlir::Operation* op, Operands operands) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
       .Case<ConstantOp, IotaOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, ConcatOp, ReduceOp,
             MatmulOp>([&](auto known) { return Evaluate(known, operands); })
-      .Case<WindowOp, ConvolutionOp>([&](auto known) { return Evaluate(known, operands); })
+      .Case<WindowOp, ConvolutionOp, FftOp>([&](auto known) { return Evaluate(known, operands); })
       .Default([](mlir::Operation*) { return std::nullopt; });
 }
 

@@ -7,6 +7,7 @@
 #include "mlir/Pass/PassManager.h"
 
 #include "ir/convolution.h"
+#include "ir/fft.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/signature.h"
 #include "passes/passes.h"
@@ -15,6 +16,7 @@ namespace argand::passes {
 namespace {
 
 using ir::Reduction;
+using ir::Transform;
 using ir::Val;
 using Formula = std::function<Val(Val a, Val b)>;
 
@@ -80,6 +82,12 @@ constexpr Case kComplexCases[] = {
                           Reshape(b, {1, 1, 3}), {{2}, {1}, {1}});
      }},
     {"matmul", [](Val a, Val b) { return Matmul(a, Reshape(b, {3, 1})); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kFft, Convert(a, DType::kC128), {0, 1}); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kIfft, Convert(a, DType::kC128), {1}); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kRfft, Real(a), {0, 1}); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kRfft, Real(Reshape(a, {6, 1})), {0}); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kIrfft, Convert(a, DType::kC128), {1}, 5); }},
+    {"fft", [](Val a, Val) { return Fft(Transform::kIrfft, Convert(a, DType::kC128), {0, 1}, 4); }},
 };
 
 // The gradients of the sum of y's real parts.
