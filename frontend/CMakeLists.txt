@@ -3,5 +3,6 @@ argand_library(argand_frontend MLIR
           pointwise.cc program.cc random.cc reductions.cc tensor.cc views.cc
           convolution.cc fft.cc pooling.cc
           indexing.cc sampling.cc scans.cc
+          activations.cc einsum.cc elementary.cc numerics.cc piecewise.cc rearrange.cc
   PUBLIC argand_support
   PRIVATE argand_ir)

@@ -1,15 +1,19 @@
 // Everything that builds a program. None of it includes a header of MLIR's.
 #pragma once
 
+#include "frontend/activations.h"
 #include "frontend/convolution.h"
+#include "frontend/elementary.h"
 #include "frontend/fft.h"
 #include "frontend/gradients.h"
 #include "frontend/indexing.h"
 #include "frontend/layers.h"
 #include "frontend/linear_algebra.h"
 #include "frontend/optimizers.h"
+#include "frontend/piecewise.h"
 #include "frontend/pointwise.h"
 #include "frontend/program.h"
+#include "frontend/rearrange.h"
 #include "frontend/reductions.h"
 #include "frontend/sampling.h"
 #include "frontend/scans.h"

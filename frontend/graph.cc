@@ -20,9 +20,9 @@ std::string Prefixed(std::string_view name, const std::string& message) {
 }
 
 // What a number is where no tensor of its kind decides.
-DType LiteralDType(DType exact) {
+DType LiteralDType(DType exact, DType real) {
   if (!IsInexact(exact)) return exact;
-  return IsComplex(exact) ? DType::kC64 : DType::kF32;
+  return IsComplex(exact) ? ComplexOf(real) : real;
 }
 
 }  // namespace
@@ -35,6 +35,10 @@ Graph::Graph(const ProgramOptions& options)
       entries_(mlir::ModuleOp::create(builder_.getLoc())) {
   context_.loadAllAvailableDialects();
   builder_.setInsertionPointToEnd(&block_);
+  if (!IsFloat(options_.default_dtype)) {
+    status_ = InvalidArgument("the default dtype must be a float type, but is ",
+                              NameOf(options_.default_dtype));
+  }
 }
 
 Tensor Graph::Apply(llvm::ArrayRef<Operand> operands, llvm::function_ref<ir::Val(Vals)> build) {
@@ -56,7 +60,8 @@ Tensor Graph::Build(llvm::ArrayRef<Operand> operands, llvm::function_ref<ir::Val
 
 ir::Val Graph::Resolve(const Operand& operand) {
   if (operand.number_) {
-    return builder_.Literal(*operand.number_, LiteralDType(operand.number_->dtype()));
+    return builder_.Literal(*operand.number_,
+                            LiteralDType(operand.number_->dtype(), options_.default_dtype));
   }
   const Tensor& tensor = operand.tensor_;
   if (tensor.graph_.get() == this) return builder_(ValueOf(tensor));

@@ -60,6 +60,8 @@ class Graph : public std::enable_shared_from_this<Graph> {
   Tensor Reject(const std::string& reason);
   // For a mistake with no program to blame: it fails whichever program uses the tensor.
   static Tensor Orphan(const std::string& reason) { return Of(Program()).Reject(reason); }
+  // What a function returns once a mistake about x has been reported.
+  static Tensor Failed(const Tensor& x) { return x.Reject(kNoValue); }
   // Rejects a shape that no tensor can have.
   bool CheckType(DType dtype, const Shape& shape);
 
@@ -101,5 +103,9 @@ using RuleArguments = mlir::UnrealizedConversionCastOp;
 // Those of the ops in a gradient rule count too.
 llvm::DenseSet<mlir::Value> Ancestors(llvm::ArrayRef<mlir::Value> roots,
                                       llvm::function_ref<bool(mlir::OpOperand&)> follows);
+
+// The axis counted from 0, for ops that need a real one, which a 0-d tensor lacks. Any other fails
+// the program.
+std::optional<int64_t> AxisOf(const Tensor& x, int64_t axis);
 
 }  // namespace argand::frontend

@@ -6,19 +6,15 @@
 #include "frontend/numerics.h"
 
 namespace argand {
-namespace {
-
-Tensor Square(const Tensor& x) { return x * x; }
-
-}  // namespace
 
 Linear::Linear(Program& program, const std::string& name, int64_t inputs, int64_t outputs,
                const LinearOptions& options, Location at) {
   const CallScope scope("linear", at);
   const double bound = inputs > 0 ? 1 / std::sqrt(inputs) : 0;
   const Initializer uniform = Uniform(-bound, bound);
-  weight_ = program.Parameter(name + ".weight", options.dtype, {outputs, inputs}, uniform);
-  if (options.bias) bias_ = program.Parameter(name + ".bias", options.dtype, {outputs}, uniform);
+  const DType dtype = options.dtype.value_or(program.default_dtype());
+  weight_ = program.Parameter(name + ".weight", dtype, {outputs, inputs}, uniform);
+  if (options.bias) bias_ = program.Parameter(name + ".bias", dtype, {outputs}, uniform);
 }
 
 Tensor Linear::operator()(const Tensor& x, Location at) const {

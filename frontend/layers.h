@@ -9,8 +9,8 @@
 namespace argand {
 
 struct LinearOptions {
-  // Real or complex.
-  DType dtype = DType::kF32;
+  // Real or complex. Without one, the program's default.
+  std::optional<DType> dtype;
   bool bias = true;
 };
 

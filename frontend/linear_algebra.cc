@@ -1,6 +1,8 @@
 #include "frontend/linear_algebra.h"
 
 #include "frontend/graph.h"
+#include "frontend/numerics.h"
+#include "frontend/piecewise.h"
 #include "frontend/views.h"
 
 namespace argand {
@@ -18,6 +20,25 @@ ir::Dims BatchOf(const Tensor& x) {
 
 Tensor Product(const Tensor& a, const Tensor& b) {
   return frontend::Graph::Apply({a, b}, [](frontend::Vals v) { return ir::Matmul(v[0], v[1]); });
+}
+
+Tensor ScaledSum(const Tensor& addend, const Tensor& product, const Scales& scales) {
+  const auto& [alpha, beta] = scales;
+  const Tensor one = product.program().Full(DType::kBool, {}, true);
+  for (const Tensor& scale : {one * alpha, one * beta}) {
+    if (scale.rank() > 0)
+      return scale.Reject("alpha and beta must be 0-d, but got ", scale.type_name());
+  }
+  const Tensor y = Broadcast(addend, product.shape());
+  const DType dtype = (beta * y + alpha * product).dtype();
+  const auto wide = [&](const Tensor& x) {
+    return Convert(x, IsFloat(dtype) ? std::max(dtype, DType::kF32) : dtype);
+  };
+  const Tensor scaled = alpha * wide(product);
+  if (beta.number() && beta.number()->at(0) == 0.0) return Convert(scaled, dtype);
+  // Finite elements stay, so that a beta that starts at 0 has its gradient and can be trained.
+  const Tensor read = beta.number() ? y : Select(NotEqual(beta, 0) | IsFinite(y), y, 0);
+  return Convert(beta * wide(read) + scaled, dtype);
 }
 
 }  // namespace
@@ -50,6 +71,25 @@ Tensor Matmul(const Tensor& a, const Tensor& b, Location at) {
   }
   return Reshape(
       Product(Broadcast(a, Joined(*batch, {m, k})), Broadcast(b, Joined(*batch, {k, n}))), result);
+}
+
+Tensor Addmm(const Tensor& addend, const Tensor& a, const Tensor& b, const Scales& scales,
+             Location at) {
+  const CallScope scope("addmm", at);
+  if (a.ok() && b.ok() && (a.rank() != 2 || b.rank() != 2)) {
+    return a.Reject("needs two matrices, but got ", a.type_name(), " and ", b.type_name());
+  }
+  return ScaledSum(addend, Matmul(a, b), scales);
+}
+
+Tensor Addmv(const Tensor& addend, const Tensor& matrix, const Tensor& vector, const Scales& scales,
+             Location at) {
+  const CallScope scope("addmv", at);
+  if (matrix.ok() && vector.ok() && (matrix.rank() != 2 || vector.rank() != 1)) {
+    return matrix.Reject("needs a matrix and a vector, but got ", matrix.type_name(), " and ",
+                         vector.type_name());
+  }
+  return ScaledSum(addend, Matmul(matrix, vector), scales);
 }
 
 }  // namespace argand

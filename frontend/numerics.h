@@ -1,6 +1,8 @@
 // What keeps composite functions accurate. Internal to the frontend.
 #pragma once
 
+#include <functional>
+
 #include "frontend/pointwise.h"
 #include "frontend/reductions.h"
 
@@ -18,5 +20,19 @@ inline Tensor Peak(const Tensor& x, const Axes& axes) {
   const Tensor real = IsComplex(x.dtype()) ? Real(x) : x;
   return StopGradient(x.size() == 0 ? Sum(real, axes, true) : Max(real, axes, true));
 }
+
+// x, with integers and bools in the default dtype.
+Tensor Inexact(const Tensor& x);
+
+using Formula = std::function<Tensor(const Tensor&)>;
+
+// The call `name(x)`: the formula gets floats or complex numbers of at least 32 bits, and its
+// result is rounded once. The second form refuses complex numbers.
+Tensor Elementwise(std::string_view name, const Tensor& x, Location at, const Formula& formula);
+Tensor RealElementwise(std::string_view name, const Tensor& x, Location at, const Formula& formula);
+
+// y, an elementwise and holomorphic function of x, whose gradient comes from `derivative(y)`
+// and not from the steps that computed it.
+Tensor WithDerivative(const Tensor& y, const Tensor& x, const Formula& derivative);
 
 }  // namespace argand::frontend

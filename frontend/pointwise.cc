@@ -12,7 +12,19 @@ using frontend::Vals;
 template <typename Op>
 Tensor Primitive(llvm::ArrayRef<Operand> operands) {
   const CallScope scope(Op::getOperationName().split('.').second, operands.front().location());
-  return Graph::Apply(operands, [](Vals x) { return x[0].builder().Make<Op>(x); });
+  bool all_exact = true;
+  Tensor result = Graph::Apply(operands, [&](Vals x) {
+    all_exact = llvm::none_of(x, [](ir::Val v) { return IsInexact(v.dtype()); });
+    return x[0].builder().Make<Op>(x);
+  });
+  if (!result.ok() || !all_exact || !IsInexact(result.dtype())) return result;
+  // The op has turned integers into f32, where the program may want another float type.
+  const DType dtype = Graph::Of(result).options().default_dtype;
+  if (dtype == DType::kF32) return result;
+  return Graph::Apply(operands, [&](Vals x) {
+    return x[0].builder().Make<Op>(
+        llvm::map_to_vector(x, [&](ir::Val v) { return ir::Convert(v, dtype); }));
+  });
 }
 
 template <typename Op>
@@ -89,6 +101,12 @@ Tensor CheckIndex(const Tensor& x, int64_t bound, const std::string& what, Locat
 Tensor Relu(const Tensor& x, Location at) {
   const CallScope scope("relu", at);
   return Select(x <= 0, 0, x);
+}
+
+Tensor Square(const Tensor& x, Location at) {
+  const CallScope scope("square", at);
+  const Tensor number = x.dtype() == DType::kBool ? Convert(x, DType::kI64) : x;
+  return number * number;
 }
 
 }  // namespace argand

@@ -51,4 +51,7 @@ Tensor CheckIndex(const Tensor& x, int64_t bound, const std::string& what, Locat
 // max(x, 0), with the gradient 0 at 0.
 Tensor Relu(const Tensor& x, Location at = {});
 
+// x * x, with no conjugate.
+Tensor Square(const Tensor& x, Location at = {});
+
 }  // namespace argand

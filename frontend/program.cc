@@ -35,6 +35,11 @@ Variable Program::Parameter(const std::string& name, DType dtype, const Shape& s
   return graph_->DeclareState(name, StateKind::kParameter, dtype, shape, initializer);
 }
 
+Variable Program::Parameter(const std::string& name, const Shape& shape,
+                            const Initializer& initializer, Location at) {
+  return Parameter(name, default_dtype(), shape, initializer, at);
+}
+
 Variable Program::Buffer(const std::string& name, const Array& value, Location at) {
   return Buffer(name, value.dtype(), value.shape(), CopyOf(value), at);
 }
@@ -73,6 +78,8 @@ void Program::AddEntry(const std::string& name, const NamedTensors& outputs, Loc
   const CallScope scope("add_entry", at);
   graph_->AddEntry(name, outputs);
 }
+
+DType Program::default_dtype() const { return graph_->options().default_dtype; }
 
 std::vector<Variable> Program::parameters() const { return graph_->Parameters(); }
 

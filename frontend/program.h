@@ -15,6 +15,9 @@ namespace argand {
 struct ProgramOptions {
   // With a variable's name, this decides its random initial value.
   uint64_t seed = 0;
+  // The float type where the program names none: of parameters and layers, of numbers that meet no
+  // float tensor, and of integers that become floats, as in their quotient.
+  DType default_dtype = DType::kF32;
 };
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
@@ -38,6 +41,9 @@ class Program {
   Variable Parameter(const std::string& name, const Array& value, Location at = {});
   Variable Parameter(const std::string& name, DType dtype, const Shape& shape,
                      const Initializer& initializer = nullptr, Location at = {});
+  // In the default dtype.
+  Variable Parameter(const std::string& name, const Shape& shape, const Initializer& initializer,
+                     Location at = {});
 
   // State that is not trained.
   Variable Buffer(const std::string& name, const Array& value, Location at = {});
@@ -57,6 +63,8 @@ class Program {
   // takes only the inputs and the state that these depend on. Afterwards each variable again
   // reads as its value at the start of a step.
   void AddEntry(const std::string& name, const NamedTensors& outputs, Location at = {});
+
+  DType default_dtype() const;
 
   // In the order of their declaration.
   std::vector<Variable> parameters() const;

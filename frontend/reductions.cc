@@ -4,6 +4,7 @@
 
 #include "frontend/graph.h"
 #include "frontend/numerics.h"
+#include "frontend/piecewise.h"
 
 namespace argand {
 namespace {
@@ -27,6 +28,25 @@ Tensor Counted(const Tensor& x) { return IsInexact(x.dtype()) ? x : Convert(x, D
 Tensor Shifted(const Tensor& x, int64_t axis) {
   const Tensor wide = Widened(x);
   return wide - Peak(wide, axis);
+}
+
+Tensor PositionOf(const Tensor& extreme, const Tensor& x, int64_t axis, bool keepdims) {
+  const Tensor wins = Equal(x, extreme) | IsNan(x);
+  if (x.rank() == 0) return Select(wins, 0, 0);
+  return Min(Select(wins, x.program().Iota(x.shape(), axis), x.size()), axis, keepdims);
+}
+
+// Taking the mean off first keeps a large one from swamping the spread.
+Tensor Centered(const Tensor& x, const Axes& axes) {
+  const Tensor wide = Widened(x);
+  return wide - Mean(wide, axes, true);
+}
+
+Tensor MeanSquare(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  const Tensor squares = IsComplex(x.dtype()) ? Square(Real(x)) + Square(Imag(x)) : Square(x);
+  const Tensor total = Sum(squares, axes, keepdims);
+  const int64_t count = x.size() / std::max<int64_t>(total.size(), 1);
+  return total / std::max(static_cast<double>(count) - correction, 0.0);
 }
 
 }  // namespace
@@ -53,9 +73,23 @@ Tensor Min(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
 
 Tensor ArgMax(const Tensor& x, int64_t axis, bool keepdims, Location at) {
   const CallScope scope("argmax", at);
-  const Tensor wins = Equal(x, Max(x, axis, true)) | NotEqual(x, x);
-  if (x.rank() == 0) return Select(wins, 0, 0);
-  return Min(Select(wins, x.program().Iota(x.shape(), axis), x.size()), axis, keepdims);
+  return PositionOf(Max(x, axis, true), x, axis, keepdims);
+}
+
+Tensor ArgMin(const Tensor& x, int64_t axis, bool keepdims, Location at) {
+  const CallScope scope("argmin", at);
+  return PositionOf(Min(x, axis, true), x, axis, keepdims);
+}
+
+Tensor Any(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
+  const CallScope scope("any", at);
+  const Tensor truth = Convert(x, DType::kBool);
+  return x.size() == 0 ? Sum(truth, axes, keepdims) > 0 : Max(truth, axes, keepdims);
+}
+
+Tensor All(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
+  const CallScope scope("all", at);
+  return LogicalNot(Any(LogicalNot(x), axes, keepdims));
 }
 
 Tensor Mean(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
@@ -66,11 +100,12 @@ Tensor Mean(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
 
 Tensor LogSumExp(const Tensor& x, const Axes& axes, bool keepdims, Location at) {
   const CallScope scope("logsumexp", at);
-  const Tensor wide = Widened(x);
+  const Tensor inexact = frontend::Inexact(x);
+  const Tensor wide = Widened(inexact);
   const Tensor peak = Peak(wide, axes);
   const Tensor shift = Select(Abs(peak) < HUGE_VAL, peak, 0);
   const Tensor total = Sum(Exp(wide - shift), axes, keepdims);
-  return Convert(Log(total) + Reshape(shift, total.shape()), x.dtype());
+  return Convert(Log(total) + Reshape(shift, total.shape()), inexact.dtype());
 }
 
 Tensor Softmax(const Tensor& x, int64_t axis, Location at) {
@@ -83,6 +118,28 @@ Tensor LogSoftmax(const Tensor& x, int64_t axis, Location at) {
   const CallScope scope("log_softmax", at);
   const Tensor shifted = Shifted(x, axis);
   return Convert(shifted - Log(Sum(Exp(shifted), axis, true)), x.dtype());
+}
+
+Tensor Variance(const Tensor& x, const Axes& axes, bool keepdims, double correction, Location at) {
+  const CallScope scope("variance", at);
+  return Convert(MeanSquare(Centered(x, axes), axes, keepdims, correction), RealOf(x.dtype()));
+}
+
+Tensor Std(const Tensor& x, const Axes& axes, bool keepdims, double correction, Location at) {
+  const CallScope scope("std", at);
+  const Tensor variance = MeanSquare(Centered(x, axes), axes, keepdims, correction);
+  // As in PyTorch, equal elements have the gradient 0.
+  const Tensor flat = Equal(variance, 0);
+  return Convert(Select(flat, 0, Sqrt(Select(flat, 1, variance))), RealOf(x.dtype()));
+}
+
+Tensor LayerNorm(const Tensor& x, const Axes& axes, const LayerNormOptions& options, Location at) {
+  const CallScope scope("layer_norm", at);
+  const Tensor centered = Centered(x, axes);
+  Tensor y = centered * (1 / Sqrt(MeanSquare(centered, axes, true, 0) + options.eps));
+  if (options.weight) y = y * Broadcast(*options.weight, x.shape());
+  if (options.bias) y = y + Broadcast(*options.bias, x.shape());
+  return Convert(y, x.dtype());
 }
 
 }  // namespace argand

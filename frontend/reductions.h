@@ -17,8 +17,15 @@ Tensor Max(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = fals
 Tensor Min(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
            Location at = {});
 
-// The position of the first maximum, or of the first NaN.
+// The position of the first extreme, or of the first NaN.
 Tensor ArgMax(const Tensor& x, int64_t axis, bool keepdims = false, Location at = {});
+Tensor ArgMin(const Tensor& x, int64_t axis, bool keepdims = false, Location at = {});
+
+// Any number but 0 counts as true.
+Tensor Any(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
+           Location at = {});
+Tensor All(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
+           Location at = {});
 
 // These take floats and complex numbers, and work in at least 32 bits.
 Tensor Mean(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
@@ -27,5 +34,21 @@ Tensor LogSumExp(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims 
                  Location at = {});
 Tensor Softmax(const Tensor& x, int64_t axis = -1, Location at = {});
 Tensor LogSoftmax(const Tensor& x, int64_t axis = -1, Location at = {});
+
+// The sum of |x - mean|² over the count less `correction`, which is real, and its root.
+Tensor Variance(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
+                double correction = 1, Location at = {});
+Tensor Std(const Tensor& x, const Axes& axes = Axes::All(), bool keepdims = false,
+           double correction = 1, Location at = {});
+
+struct LayerNormOptions {
+  // These broadcast against x.
+  std::optional<Tensor> weight, bias;
+  double eps = 1e-5;
+};
+
+// (x - mean) / sqrt(variance + eps) * weight + bias in x's dtype, with no correction.
+Tensor LayerNorm(const Tensor& x, const Axes& axes = -1, const LayerNormOptions& options = {},
+                 Location at = {});
 
 }  // namespace argand

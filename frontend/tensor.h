@@ -112,6 +112,8 @@ class Operand {
   Operand(std::complex<T> number, Location at = {})
       : number_(Array::Scalar(C128(number))), location_(at) {}
 
+  // A 0-d bool, i64, f64 or c128, if this is a number.
+  const std::optional<Array>& number() const { return number_; }
   Location location() const { return location_; }
 
  private:

@@ -7,6 +7,7 @@
 namespace argand {
 namespace {
 
+using frontend::AxisOf;
 using frontend::Graph;
 using frontend::Vals;
 
@@ -16,14 +17,13 @@ std::vector<int64_t> EveryAxis(const Tensor& x) {
   return axes;
 }
 
-// For ops that need a real axis, which a 0-d tensor lacks.
-std::optional<int64_t> AxisOf(const Tensor& x, int64_t axis) {
+}  // namespace
+
+std::optional<int64_t> frontend::AxisOf(const Tensor& x, int64_t axis) {
   if (axis >= -x.rank() && axis < x.rank()) return axis < 0 ? axis + x.rank() : axis;
   x.Reject(x.type_name(), " has no axis ", axis);
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<std::vector<int64_t>> Axes::Of(const Tensor& x) const {
   if (!x.ok()) return std::nullopt;
@@ -73,6 +73,7 @@ Tensor Permute(const Tensor& x, const std::vector<int64_t>& order, Location at) 
 
 Tensor Transpose(const Tensor& x, int64_t a, int64_t b, Location at) {
   const CallScope scope("transpose", at);
+  if (x.rank() == 0 && Axes({a, b}).Of(x)) return x;
   const std::optional<int64_t> first = AxisOf(x, a);
   const std::optional<int64_t> second = AxisOf(x, b);
   return Graph::Apply({x}, [&](Vals v) {

@@ -2,6 +2,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "ir/builder.h"
+#include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
 #include "passes/indexed_ops.h"
 #include "passes/machine_pass.h"
@@ -51,6 +52,15 @@ Val AsProductsAndSums(Val a, Val b, ir::Dims shape) {
   return Reshape(Sum(WithUnitAxis(a, rank) * WithUnitAxis(b, rank - 2), rank - 1), shape);
 }
 
+// conj(A) x = conj(A conj(x)). gemv cannot conjugate without transposing, and two vectors are
+// cheaper to conjugate than a matrix.
+Val WithPlainMatrix(Val a, Val b, ir::Dims shape) {
+  const int64_t rows = shape[shape.size() - 2];
+  if ((rows == 1) == (shape.back() == 1) || !IsComplex(a.dtype())) return {};
+  const std::optional<ir::MatrixView> matrix = ir::ViewAsMatrix((rows == 1 ? b : a).value());
+  return matrix && matrix->conjugated ? Conj(Matmul(Conj(a), Conj(b))) : Val();
+}
+
 Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine) {
   const Val a = builder(op.getLhs());
   const Val b = builder(op.getRhs());
@@ -60,7 +70,7 @@ Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine
   if (!IsInexact(a.dtype()) || a.shape().back() == 1 || (has_vector && !machine.is_gpu)) {
     return AsProductsAndSums(a, b, shape);
   }
-  return {};
+  return WithPlainMatrix(a, b, shape);
 }
 
 // The parts of a complex product depend on each other, so it cannot be two real reductions.

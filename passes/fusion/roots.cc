@@ -17,6 +17,8 @@ mlir::Value CopyFor(mlir::OpOperand& use) {
 
 bool IsReadableInPlace(const std::optional<ir::MatrixView>& view, const Machine& machine) {
   if (!view || !machine.is_gpu) return view.has_value();
+  // gemv cannot conjugate its vector.
+  if (view->conjugated && (view->rows == 1 || view->columns == 1)) return false;
   // cuBLAS conjugates only while it transposes, and it sees a row-major matrix transposed.
   return view->batch_stride.value_or(-1) >= 0 &&
          (view->LeadingDimension() || (!view->conjugated && view->Transposed().LeadingDimension()));
