@@ -66,6 +66,21 @@ mlir::WalkResult CheckSettled(mlir::Operation* op) {
 
 namespace {
 
+// Equal fusions stay apart, since each may write a state or an output of its own.
+bool MergeCommonSubexpressions(mlir::func::FuncOp function) {
+  llvm::SmallVector<mlir::Operation*> scopes(function.getOps<ir::FusionOp>());
+  if (scopes.empty()) scopes.push_back(function);
+  mlir::IRRewriter rewriter(function.getContext());
+  bool merged = false;
+  for (mlir::Operation* scope : scopes) {
+    mlir::DominanceInfo dominance;
+    bool changed = false;
+    eliminateCommonSubExpressions(rewriter, dominance, scope, &changed);
+    merged |= changed;
+  }
+  return merged;
+}
+
 class Simplify : public impl::SimplifyBase<Simplify> {
   mlir::LogicalResult initialize(mlir::MLIRContext* context) override {
     patterns_ = mlir::RewritePatternSet(context, std::make_unique<simplify::ApplyRules>(context));
@@ -80,11 +95,9 @@ class Simplify : public impl::SimplifyBase<Simplify> {
     config.setUseTopDownTraversal()
         .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled)
         .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit);
-    mlir::IRRewriter rewriter(&getContext());
     for (bool merged = true; merged;) {
       if (failed(applyPatternsGreedily(function, patterns_, config))) return signalPassFailure();
-      mlir::DominanceInfo dominance;
-      eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
+      merged = MergeCommonSubexpressions(function);
     }
   }
 

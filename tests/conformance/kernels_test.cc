@@ -139,6 +139,13 @@ TEST_P(KernelTest, StateThatIsReadWhereOthersWrite) {
   ExpectAgreement();
 }
 
+TEST_P(KernelTest, StatesThatGetTheSameValue) {
+  for (const char* name : {"a", "b"}) {
+    program.Buffer(name, GridValues(kF32, {5}, 1)).Assign(program.Full(kF32, {5}, 0));
+  }
+  ExpectAgreement();
+}
+
 TEST_P(KernelTest, BadLabelNamesItselfAndLeavesTheState) {
   const Variable w = program.Parameter("w", GridValues(kF32, {37, 5}, 1));
   Adam(Backward(CrossEntropy(w, program.Input("labels", kI64, {37}))));
