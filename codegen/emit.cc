@@ -6,6 +6,7 @@
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dependencies.h"
 #include "ir/diagnostics.h"
+#include "ir/indexing/position.h"
 
 namespace argand::codegen {
 namespace {
@@ -27,6 +28,47 @@ FaultSites ListFaultSites(mlir::func::FuncOp function, schema::EntryT& entry) {
     site.bound = check.getBound();
   });
   return sites;
+}
+
+// Whether `legalize` would have left the op as it is, as far as right answers depend on it.
+bool IsLegal(mlir::Operation* op, const passes::Machine& machine) {
+  const DType dtype = ir::DTypeOf(op->getResult(0));
+  const bool is_narrow = IsFloat(dtype) && ByteSize(dtype) == 2;
+  if (isa<ir::ReduceOp>(op)) return !is_narrow;
+  if (!isa<ir::MatmulOp>(op)) return true;
+  return IsInexact(dtype) && ir::ShapeOf(op->getOperand(0)).back() > 1 &&
+         (machine.is_gpu || !is_narrow);
+}
+
+// The register tiles hold sums of one dtype, over the fusion's own loops, and nothing per k.
+mlir::LogicalResult VerifyTiles(ir::FusionOp fusion) {
+  const ir::Axes loops = ir::LoopsOf(fusion);
+  auto matmuls = fusion.getBody()->getOps<ir::MatmulOp>();
+  for (ir::MatmulOp matmul : matmuls) {
+    if (ir::DomainOf(matmul) != loops || ir::DTypeOf(matmul) != ir::DTypeOf(*matmuls.begin())) {
+      return ir::Reject(matmul) << "does not fit the loops of its fusion";
+    }
+  }
+  for (mlir::Value result : fusion.getOutputs()) {
+    if (ir::SizeOf(result) == ir::CountPoints(loops, /*reduced=*/false)) continue;
+    return ir::Reject(fusion) << "the schedule matmul cannot store an element for each k";
+  }
+  return mlir::success();
+}
+
+// A fusion may be written by hand, or made for another machine.
+mlir::LogicalResult VerifyFitsMachine(ir::FusionOp fusion, const passes::Machine& machine) {
+  const ir::Schedule schedule = fusion.getSchedule();
+  if (schedule == (machine.is_gpu ? ir::Schedule::kMatmul : ir::Schedule::kLibrary)) {
+    return ir::Reject(fusion) << "the schedule " << stringifyEnum(schedule) << " is not for "
+                              << machine.architecture;
+  }
+  for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+    if (IsLegal(&op, machine)) continue;
+    return ir::Reject(&op) << "has no kernel for " << ir::NameOf(op.getOperand(0)) << " on "
+                           << machine.architecture << "; legalize comes first";
+  }
+  return schedule == ir::Schedule::kMatmul ? VerifyTiles(fusion) : mlir::success();
 }
 
 mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, KernelModule& kernels,
@@ -77,6 +119,9 @@ mlir::LogicalResult EmitProgram(mlir::ModuleOp module, const passes::Machine& ma
   if (!machine.is_gpu) program.cpu_features = machine.features;
   ConstantPool constants(program.constants);
   for (auto [number, function] : llvm::enumerate(module.getOps<mlir::func::FuncOp>())) {
+    for (ir::FusionOp fusion : function.getOps<ir::FusionOp>()) {
+      if (failed(VerifyFitsMachine(fusion, machine))) return mlir::failure();
+    }
     schema::EntryT& entry = *program.entries.emplace_back(std::make_unique<schema::EntryT>());
     if (failed(EmitEntry(function, number, kernels, constants, entry))) return mlir::failure();
   }

@@ -44,9 +44,9 @@ class Pipeline {
     ARGAND_RETURN_IF_ERROR(Check(mlir::verify(graph)));
     ARGAND_RETURN_IF_ERROR(Check(ir::VerifyEntryPoints(graph)));
     ARGAND_RETURN_IF_ERROR(Dump("input", graph));
-    if (!graph.walk([](ir::FusionOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted()) {
-      ARGAND_RETURN_IF_ERROR(Fuse(graph));
-    }
+    const bool is_fused =
+        graph.walk([](ir::FusionOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+    ARGAND_RETURN_IF_ERROR(is_fused ? AcceptFused(graph) : Fuse(graph));
     ARGAND_RETURN_IF_ERROR(Schedule(graph));
 
     schema::ProgramT program;
@@ -66,6 +66,17 @@ class Pipeline {
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createLegalize({machine_.architecture})));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createSimplify()));
     return Stage(graph, passes::createFuse({machine_.architecture}));
+  }
+
+  // A dump of a later stage, or fusions written by hand.
+  absl::Status AcceptFused(mlir::ModuleOp graph) const {
+    if (options_.precision != Precision::kAsWritten) {
+      return InvalidArgument("the program is fused already, so its precision cannot change");
+    }
+    for (auto entry : graph.getOps<mlir::func::FuncOp>()) {
+      ARGAND_RETURN_IF_ERROR(Check(ir::VerifyKernels(entry)));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Schedule(mlir::ModuleOp graph) {

@@ -1,8 +1,81 @@
 #include "ir/kernels.h"
 
+#include "ir/indexing/position.h"
 #include "ir/signature.h"
 
 namespace argand::ir {
+namespace {
+
+// What the schedule needs of its loops, if they do not have it.
+const char* UnmetNeed(Schedule schedule, const Axes& axes) {
+  const bool reduces = llvm::any_of(axes, [](Axis axis) { return axis.reduced; });
+  if (schedule == Schedule::kMatmul) {
+    const bool fits = axes.size() == 4 && axes.back().reduced &&
+                      llvm::count_if(axes, [](Axis axis) { return axis.reduced; }) == 1;
+    return fits ? nullptr : "the axes batch, m, n and k, reducing k alone";
+  }
+  if (!llvm::is_contained({Schedule::kLoop, Schedule::kRow, Schedule::kColumn}, schedule)) {
+    return nullptr;
+  }
+  if (schedule == Schedule::kLoop && reduces) return "a domain with no reduced axis";
+  if (schedule == Schedule::kRow && !(reduces && axes.back().reduced)) {
+    return "a domain whose last axis is reduced";
+  }
+  if (schedule == Schedule::kColumn && !(reduces && !axes.back().reduced)) {
+    return "a reduced axis, and a last axis that is not";
+  }
+  const bool has_unit = llvm::any_of(axes, [](Axis axis) { return axis.extent == 1; });
+  return has_unit && (reduces || axes.size() > 1) ? "a domain with no axis of size 1" : nullptr;
+}
+
+mlir::LogicalResult VerifyFusion(FusionOp fusion) {
+  const Axes axes = LoopsOf(fusion);
+  const auto is_empty = [](mlir::Value value) { return SizeOf(value) == 0; };
+  if (fusion.getOutputs().empty()) return Reject(fusion) << "has no results";
+  if (CountPoints(axes) == 0) return Reject(fusion) << "its domain is empty";
+  if (llvm::any_of(fusion.getInputs(), is_empty)) return Reject(fusion) << "reads an empty tensor";
+  if (const char* need = UnmetNeed(fusion.getSchedule(), axes)) {
+    return Reject(fusion) << "the schedule " << stringifyEnum(fusion.getSchedule()) << " needs "
+                          << need;
+  }
+  for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+    auto primitive = dyn_cast<Primitive>(op);
+    if (!primitive || isa<LiteralOp, StopGradientOp>(op)) {
+      return Reject(&op) << "cannot be part of a fusion";
+    }
+    for (mlir::OpOperand& operand : primitive.getPromotedOperands()) {
+      if (DTypeOf(operand.get()) == primitive.getComputeDType()) continue;
+      return Reject(&op) << "would convert " << NameOf(operand.get())
+                         << "; infer-dtypes comes first";
+    }
+  }
+  return mlir::success();
+}
+
+mlir::LogicalResult VerifySections(const Kernel& kernel, bool is_last) {
+  const llvm::SmallPtrSet<mlir::Operation*, 8> sections(kernel.begin(), kernel.end());
+  const bool writes_state = llvm::any_of(kernel, WritesState);
+  for (FusionOp fusion : kernel) {
+    if (failed(VerifyFusion(fusion))) return mlir::failure();
+    if (llvm::any_of(fusion->getUsers(), [&](auto* user) { return sections.contains(user); })) {
+      return Reject(fusion) << "another section of '" << fusion.getKernel() << "' reads it";
+    }
+    if (fusion.getSchedule() == Schedule::kLibrary && kernel.size() > 1) {
+      return Reject(fusion) << "a library call cannot share the kernel '" << fusion.getKernel()
+                            << "'";
+    }
+    if (writes_state && !WritesState(fusion)) {
+      return Reject(fusion) << "writes no state, but shares the kernel '" << fusion.getKernel()
+                            << "', which a failed step skips";
+    }
+    if (writes_state && (!is_last || fusion.getSchedule() != Schedule::kLoop)) {
+      return Reject(fusion) << "only loops in the last kernel may write state";
+    }
+  }
+  return mlir::success();
+}
+
+}  // namespace
 
 std::vector<Kernel> KernelsOf(mlir::func::FuncOp entry) {
   std::vector<Kernel> kernels;
@@ -28,16 +101,7 @@ mlir::LogicalResult VerifyKernels(mlir::func::FuncOp entry) {
   }
   const std::vector<Kernel> kernels = KernelsOf(entry);
   for (const Kernel& kernel : kernels) {
-    const llvm::SmallPtrSet<mlir::Operation*, 8> sections(kernel.begin(), kernel.end());
-    for (FusionOp fusion : kernel) {
-      if (llvm::any_of(fusion->getUsers(), [&](auto* user) { return sections.contains(user); })) {
-        return Reject(fusion) << "another section of '" << fusion.getKernel() << "' reads it";
-      }
-      if (WritesState(fusion) &&
-          (&kernel != &kernels.back() || fusion.getSchedule() != Schedule::kLoop)) {
-        return Reject(fusion) << "only loops in the last kernel may write state";
-      }
-    }
+    if (failed(VerifySections(kernel, &kernel == &kernels.back()))) return mlir::failure();
   }
   return mlir::success();
 }

@@ -19,8 +19,9 @@ using Kernel = llvm::SmallVector<FusionOp>;
 
 std::vector<Kernel> KernelsOf(mlir::func::FuncOp entry);
 
-// Checks that `entry` is as `fuse` leaves it: only fusions and constants, each result of the entry
-// point made by a fusion for it alone, and state written by the last kernel only.
+// Checks that `entry` is as `fuse` leaves it: only constants and fusions that fit their
+// schedules, each result of the entry point made by a fusion for it alone, and state written by the
+// last kernel only.
 mlir::LogicalResult VerifyKernels(mlir::func::FuncOp entry);
 
 // Whether the fusion makes a new value of some state.
