@@ -1,0 +1,93 @@
+// RUN: argand-opt --legalize=arch=x86-64-v3 %s | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: argand-opt --legalize=arch=sm_90 %s | FileCheck %s --check-prefixes=CHECK,GPU
+// RUN: not argand-opt --legalize=arch=z80 %s 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+
+// UNKNOWN: unknown architecture 'z80'; the known ones are {{.*}}sm_90
+
+// CHECK-LABEL: @plain_matmul_stays(
+// CHECK-NEXT: argand.matmul %arg0, %arg1
+// CHECK-NEXT: return
+func.func @plain_matmul_stays(%a: tensor<4x6xf32>, %b: tensor<6x5xf32>) -> tensor<4x5xf32> {
+  %c = argand.matmul %a, %b : (tensor<4x6xf32>, tensor<6x5xf32>) -> tensor<4x5xf32>
+  return %c : tensor<4x5xf32>
+}
+
+// CHECK-LABEL: @outer_product(
+// CHECK-NEXT: argand.mul %arg0, %arg1
+// CHECK-NEXT: return
+func.func @outer_product(%a: tensor<4x1xf32>, %b: tensor<1x5xf32>) -> tensor<4x5xf32> {
+  %c = argand.matmul %a, %b : (tensor<4x1xf32>, tensor<1x5xf32>) -> tensor<4x5xf32>
+  return %c : tensor<4x5xf32>
+}
+
+// CHECK-LABEL: @matrix_times_vector(
+// CPU-NEXT: argand.transpose %arg1
+// CPU-NEXT: argand.mul %arg0
+// CPU-NEXT: argand.reduce sum {{.*}} over [1]
+// GPU-NEXT: argand.matmul
+// CHECK-NEXT: return
+func.func @matrix_times_vector(%a: tensor<4x6xf32>, %b: tensor<6x1xf32>) -> tensor<4x1xf32> {
+  %c = argand.matmul %a, %b : (tensor<4x6xf32>, tensor<6x1xf32>) -> tensor<4x1xf32>
+  return %c : tensor<4x1xf32>
+}
+
+// CHECK-LABEL: @integer_matmul(
+// CHECK-NOT: argand.matmul
+// CHECK: argand.reduce sum {{.*}} over [1] : (tensor<4x6x5xi64>)
+func.func @integer_matmul(%a: tensor<4x6xi64>, %b: tensor<6x5xi64>) -> tensor<4x5xi64> {
+  %c = argand.matmul %a, %b : (tensor<4x6xi64>, tensor<6x5xi64>) -> tensor<4x5xi64>
+  return %c : tensor<4x5xi64>
+}
+
+// CHECK-LABEL: @narrow_matmul(
+// CPU: argand.matmul {{.*}} -> tensor<4x5xf32>
+// CPU-NEXT: argand.convert {{.*}} -> tensor<4x5xbf16>
+// GPU-NEXT: argand.matmul {{.*}} -> tensor<4x5xbf16>
+func.func @narrow_matmul(%a: tensor<4x6xbf16>, %b: tensor<6x5xbf16>) -> tensor<4x5xbf16> {
+  %c = argand.matmul %a, %b : (tensor<4x6xbf16>, tensor<6x5xbf16>) -> tensor<4x5xbf16>
+  return %c : tensor<4x5xbf16>
+}
+
+// CHECK-LABEL: @narrow_sum(
+// CHECK-NEXT: argand.convert
+// CHECK-NEXT: argand.reduce sum {{.*}} -> tensor<1xf32>
+// CHECK-NEXT: argand.convert
+func.func @narrow_sum(%x: tensor<300xbf16>) -> tensor<1xbf16> {
+  %s = argand.reduce sum %x over [0] : (tensor<300xbf16>) -> tensor<1xbf16>
+  return %s : tensor<1xbf16>
+}
+
+// CHECK-LABEL: @sum_of_one(
+// CHECK-NEXT: return %arg0
+func.func @sum_of_one(%x: tensor<3x1xf32>) -> tensor<3x1xf32> {
+  %s = argand.reduce sum %x over [1] : (tensor<3x1xf32>) -> tensor<3x1xf32>
+  return %s : tensor<3x1xf32>
+}
+
+// CHECK-LABEL: @complex_product(
+// CHECK-NOT: argand.reduce
+// CHECK: argand.mul {{.*}} : tensor<2xcomplex<f32>>
+// CHECK: argand.mul {{.*}} : tensor<1xcomplex<f32>>
+// CHECK-NEXT: return
+func.func @complex_product(%x: tensor<4xcomplex<f32>>) -> tensor<1xcomplex<f32>> {
+  %p = argand.reduce prod %x over [0] : (tensor<4xcomplex<f32>>) -> tensor<1xcomplex<f32>>
+  return %p : tensor<1xcomplex<f32>>
+}
+
+// A CPU is busy with 16 pieces. A GPU could take more, but none is to have under 16384 elements.
+// CHECK-LABEL: @long_sum_gets_two_stages(
+// CPU: argand.reduce sum {{.*}} over [1] : (tensor<16x65536xf32>)
+// GPU: argand.reduce sum {{.*}} over [1] : (tensor<64x16384xf32>)
+// CHECK-NEXT: argand.reduce sum {{.*}} over [0]
+func.func @long_sum_gets_two_stages(%x: tensor<1048576xf32>) -> tensor<1xf32> {
+  %s = argand.reduce sum %x over [0] : (tensor<1048576xf32>) -> tensor<1xf32>
+  return %s : tensor<1xf32>
+}
+
+// CHECK-LABEL: @many_rows_keep_one_stage(
+// CHECK-NEXT: argand.reduce sum %arg0 over [1]
+// CHECK-NEXT: return
+func.func @many_rows_keep_one_stage(%x: tensor<1024x1024xf32>) -> tensor<1024x1xf32> {
+  %s = argand.reduce sum %x over [1] : (tensor<1024x1024xf32>) -> tensor<1024x1xf32>
+  return %s : tensor<1024x1xf32>
+}
