@@ -23,6 +23,9 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), parameters["llvm_tools"], os.environ["PATH"]]
 )
 
+config.substitutions.append(("%root", str(Path(__file__).parent.parent)))
+config.substitutions.append(("%build", str(build)))
+
 if parameters["cuda"] == "ON":
     config.available_features.add("cuda")
     config.substitutions.append(("%stand_in", f"env LD_LIBRARY_PATH={build / 'gpusim'}"))

@@ -65,6 +65,8 @@ std::vector<Flag> FlagsFor(Options& options) {
        "state, and fail if |actual - expected| > atol + rtol |expected|."},
       {"--rtol", "X", &options.tolerance.relative, "For --expect (default: 1e-5)."},
       {"--atol", "X", &options.tolerance.absolute, "For --expect (default: 1e-8)."},
+      {"--ptol", "X", &options.tolerance.of_peak,
+       "For --expect: also allow X times the tensor's largest |expected|."},
       {"--threads", "N", &options.threads, "CPU threads (default: one for each usable core)."},
       {"--no-graph", "", &options.no_graph, "Run the nodes one by one; the bits are the same."},
       {"--inspect", "", &options.inspect, "Describe the artifact and stop. Needs no device."},

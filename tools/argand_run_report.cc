@@ -52,6 +52,14 @@ double Excess(const Array& actual, const Array& expected, int64_t index, Toleran
   return std::isnan(excess) ? kInfinity : excess;
 }
 
+double Peak(const Array& array) {
+  double peak = 0;
+  for (int64_t i = 0, count = array.size(); i < count; ++i) {
+    if (const double size = std::abs(array.at(i)); std::isfinite(size)) peak = std::max(peak, size);
+  }
+  return peak;
+}
+
 // As in "w[3,0]".
 std::string ElementName(const std::string& name, const Shape& shape, int64_t index) {
   Shape position(shape.size());
@@ -97,8 +105,9 @@ absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tol
       return InvalidArgument("'", name, "' is ", got.type_name(), ", but ", wanted.type_name(),
                              " was expected");
     }
+    const Tolerance own{tolerance.relative, tolerance.absolute + tolerance.of_peak * Peak(wanted)};
     for (int64_t i = 0, count = got.size(); i < count; ++i) {
-      const double excess = Excess(got, wanted, i, tolerance);
+      const double excess = Excess(got, wanted, i, own);
       if (excess <= 1) continue;
       ++wrong;
       if (excess <= worst_excess) continue;
@@ -109,7 +118,7 @@ absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tol
   }
   if (wrong == 0) return absl::OkStatus();
   return InvalidArgument(worst, " (the worst of ", wrong, " beyond rtol ", tolerance.relative,
-                         " and atol ", tolerance.absolute, ")");
+                         ", atol ", tolerance.absolute, " and ptol ", tolerance.of_peak, ")");
 }
 
 }  // namespace argand

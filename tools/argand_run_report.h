@@ -19,11 +19,12 @@ std::string DescribeRun(const std::string& device, int64_t steps, double seconds
 // One element, with as many digits as its dtype deserves.
 std::string FormatElement(const Array& array, int64_t index);
 
-// An element agrees if |actual - expected| <= absolute + relative * |expected|. Integers must be
-// equal, and so must infinities and NaNs.
+// An element agrees if |actual - expected| <= absolute + relative * |expected| + of_peak * the
+// tensor's largest finite |expected|. Integers must be equal, and so must infinities and NaNs.
 struct Tolerance {
   double relative = 1e-5;
   double absolute = 1e-8;
+  double of_peak = 0;
 };
 
 // Fails, naming the worst element of all, unless each of `expected` agrees with its namesake.

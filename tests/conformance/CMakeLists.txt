@@ -1,9 +1,22 @@
 argand_library(argand_conformance
-  SOURCES runner.cc
+  SOURCES runner.cc bundle/recorder.cc
   PUBLIC argand GTest::gtest
   PRIVATE argand_test_module)
 target_compile_definitions(argand_conformance PRIVATE ARGAND_HAS_CUDA=$<BOOL:${ARGAND_HAS_CUDA}>)
 
+# Deferred, so that it reaches every test of this folder.
+function(assemble_every_kernel)
+  get_directory_property(tests TESTS)
+  set_tests_properties(${tests} PROPERTIES ENVIRONMENT GPUSIM_PTXAS=${PTXAS})
+endfunction()
+if(ARGAND_HAS_CUDA)
+  cmake_language(DEFER CALL assemble_every_kernel)
+  add_subdirectory(bundle)
+endif()
+
+argand_test(conformance_models_test STAND_IN
+  SOURCES models_test.cc
+  LIBRARIES argand_conformance argand_models gpusim_probe)
 argand_test(conformance_test STAND_IN SOURCES indexed_test.cc kernels_test.cc LIBRARIES argand_conformance)
 argand_test(numbers_test STAND_IN
   SOURCES composites_test.cc dtypes_test.cc known_answers_test.cc special_values_test.cc

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "support/status.h"
+#include "tests/conformance/bundle/recorder.h"
 #include "tests/ir/test_module.h"
 
 namespace argand::conformance {
@@ -97,12 +98,17 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(Engine engine, const Prog
                           Device::Open({.kind = kind, .threads = options.threads}));
   CompileOptions compile = CompileOptions::For(device);
   compile.precision = options.precision;
-  if (!options.architecture.empty()) compile.architecture = options.architecture;
+  const bool records = engine == Engine::kCuda && options.use_graph && IsBundling();
+  // A bundle's GPU is unknown, and the default architecture runs on all the later ones.
+  if (records || !options.architecture.empty()) compile.architecture = options.architecture;
   if (const char* folder = std::getenv("ARGAND_TEST_DUMP_DIR")) compile.dump_dir = folder;
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Compile(program, compile));
   State state(device);
   ARGAND_RETURN_IF_ERROR(state.Add(artifact));
-  return std::make_unique<Replayed>(artifact, state, options.use_graph);
+  auto runner = std::make_unique<Replayed>(artifact, state, options.use_graph);
+  if (!records) return runner;
+  ARGAND_ASSIGN_OR_RETURN(auto interpreter, Create(Engine::kInterpreter, program, options));
+  return RecordForBundle(artifact, std::move(runner), std::move(interpreter));
 }
 
 absl::StatusOr<NamedArrays> RunOnce(Engine engine, const Program& program,
@@ -116,6 +122,7 @@ absl::StatusOr<NamedArrays> RunOnce(Engine engine, const Program& program,
 }
 
 testing::AssertionResult Agrees(const Array& actual, const Array& expected, double tolerance) {
+  NoteTolerance(tolerance);
   if (actual.type_name() != expected.type_name()) {
     return testing::AssertionFailure() << actual.type_name() << " is not " << expected.type_name();
   }
