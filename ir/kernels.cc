@@ -18,10 +18,10 @@ const char* UnmetNeed(Schedule schedule, const Axes& axes) {
     return nullptr;
   }
   if (schedule == Schedule::kLoop && reduces) return "a domain with no reduced axis";
-  if (schedule == Schedule::kRow && !(reduces && axes.back().reduced)) {
+  if (schedule == Schedule::kRow && (!reduces || !axes.back().reduced)) {
     return "a domain whose last axis is reduced";
   }
-  if (schedule == Schedule::kColumn && !(reduces && !axes.back().reduced)) {
+  if (schedule == Schedule::kColumn && (!reduces || axes.back().reduced)) {
     return "a reduced axis, and a last axis that is not";
   }
   const bool has_unit = llvm::any_of(axes, [](Axis axis) { return axis.extent == 1; });
