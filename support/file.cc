@@ -7,7 +7,6 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
-#include <random>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -60,7 +59,10 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view conte
   // A symbolic link stays a link: the file that it names is the one replaced.
   std::error_code error;
   const std::string target = exists ? std::filesystem::canonical(path, error).string() : path;
-  const std::string draft = absl::StrCat(target, ".", absl::Hex(std::random_device()()), ".tmp");
+  // std::random_device would tie the GPU bundle's argand-run to glibc 2.36.
+  uint32_t suffix = 0;
+  if (getentropy(&suffix, sizeof(suffix)) != 0) return Failure("write", path);
+  const std::string draft = absl::StrCat(target, ".", absl::Hex(suffix), ".tmp");
   const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (file < 0) return Failure("write", path);
   const absl::Cleanup closer = [&] {
