@@ -25,12 +25,12 @@ void PrintTo(const Model& model, std::ostream* stream) { *stream << model.name; 
 
 // Adam divides by the gradient's size, so it magnifies the rounding of a gradient that is near 0.
 std::vector<Model> Models() {
-  using namespace examples;
-  return {
-      {"Mlp", [] { return Mlp(); }, [](Random& r) { return MlpBatch(r); }, 1e-3},
-      {"Equalizer", [] { return Equalizer(); }, [](Random& r) { return EqualizerBatch(r); }, 1e-4},
-      {"Regression", [] { return Regression(); }, [](Random& r) { return RegressionBatch(r); },
-       1e-12}};
+  return {{"Mlp", [] { return examples::Mlp(); }, [](Random& r) { return examples::MlpBatch(r); },
+           1e-3},
+          {"Equalizer", [] { return examples::Equalizer(); },
+           [](Random& r) { return examples::EqualizerBatch(r); }, 1e-4},
+          {"Regression", [] { return examples::Regression(); },
+           [](Random& r) { return examples::RegressionBatch(r); }, 1e-12}};
 }
 
 // The state after some steps, and each step's loss.
