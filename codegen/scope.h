@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/section.h"
+#include "codegen/strided_memory.h"
 
 namespace argand::codegen {
 
@@ -36,7 +37,7 @@ class Scope {
 
  private:
   // How the lanes of an access lie in memory.
-  enum class Spacing { kUniform, kAdjacent, kScattered };
+  enum class Spacing { kUniform, kAdjacent, kStrided, kScattered };
 
   // The outermost scope that knows all that `node` depends on.
   Scope& HomeOf(const Node& node);
@@ -50,6 +51,9 @@ class Scope {
   Val Variable(int variable, bool each_lane);
 
   Spacing SpacingOf(const ir::Index& index) const;
+  Strided LayoutOf(const ir::Index& index, DType dtype) const;
+  // Of the first lane.
+  Val Address(int64_t buffer, const ir::Index& index);
   int64_t AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const;
   Val Read(const Node& load);
   Val ReadScattered(const Node& load, std::optional<Val> condition);

@@ -1,4 +1,5 @@
 // The part of Scope that reads and writes buffers.
+#include <map>
 #include <numeric>
 
 #include "codegen/control_flow.h"
@@ -6,6 +7,7 @@
 #include "codegen/memory.h"
 #include "codegen/scalars.h"
 #include "codegen/scope.h"
+#include "codegen/strided_memory.h"
 
 namespace argand::codegen {
 namespace {
@@ -33,7 +35,29 @@ Scope::Spacing Scope::SpacingOf(const ir::Index& index) const {
   if (vector == nullptr) return Spacing::kUniform;
   const std::optional<int64_t> stride = section_.body.space.StrideOf(index, vector->axis);
   if (stride == 0) return Spacing::kUniform;
-  return stride == 1 ? Spacing::kAdjacent : Spacing::kScattered;
+  if (stride == 1) return Spacing::kAdjacent;
+  const bool is_near = !section_.machine.is_gpu && Strided::Suits(stride, vector->lanes);
+  return is_near ? Spacing::kStrided : Spacing::kScattered;
+}
+
+Strided Scope::LayoutOf(const ir::Index& index, DType dtype) const {
+  return {vector_binding()->lanes, index.coefficient(vector_binding()->axis), PartsOf(dtype)};
+}
+
+// A step for each set of axes, the innermost last, so that LLVM can hoist the others.
+Val Scope::Address(int64_t buffer, const ir::Index& index) {
+  const DType dtype = ir::DTypeOf(section_.body.buffers[buffer].storage);
+  std::map<ir::AxisSet, ir::Index> steps = {{0, index.offset()}};
+  for (auto [variable, coefficient] : index.terms()) {
+    const ir::Index term = ir::Index::Of(variable, coefficient);
+    ir::Index& step = steps[section_.body.space.AxesOf(term)];
+    step = step + term;
+  }
+  Val pointer = section_.buffers[buffer];
+  for (const auto& [axes, step] : steps) {
+    pointer = Advance(pointer, StepType(section_.builder(), dtype), FirstIndex(step));
+  }
+  return pointer;
 }
 
 int64_t Scope::AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const {
@@ -54,6 +78,12 @@ Val Scope::Read(const Node& load) {
   const bool lanes_agree = !condition || LanesOf(*condition) == 1;
   const Binding* vector = vector_binding();
   const int64_t lanes = spacing == Spacing::kUniform && lanes_agree ? 1 : vector->lanes;
+  if (spacing == Spacing::kStrided) {
+    return FromMemory(
+        LoadStrided(Address(load.number, load.index), MemoryType(section_.builder(), load.dtype),
+                    LayoutOf(load.index, load.dtype), Both(vector->mask, condition, lanes)),
+        load.dtype);
+  }
   // Reading the buffer's start instead costs no more than a select.
   const bool can_redirect =
       lanes_agree && ir::SizeOf(section_.body.buffers[load.number].storage) >= lanes;
@@ -62,12 +92,13 @@ Val Scope::Read(const Node& load) {
     return FromMemory(ReadScattered(load, condition), load.dtype);
   }
 
-  Val index = FirstIndex(load.index);
-  if (condition && can_redirect) index = Select(*condition, index, 0);
   std::optional<Val> mask;
   if (lanes > 1) mask = Both(vector->mask, needs_mask ? condition : std::nullopt, lanes);
   mlir::Builder& builder = section_.builder();
-  const Val pointer = Advance(section_.buffers[load.number], StepType(builder, load.dtype), index);
+  const Val pointer = condition && can_redirect
+                          ? Advance(section_.buffers[load.number], StepType(builder, load.dtype),
+                                    Select(*condition, FirstIndex(load.index), 0))
+                          : Address(load.number, load.index);
   const mlir::Type type = WithLanes(MemoryType(builder, load.dtype), lanes * PartsOf(load.dtype));
   return FromMemory(Load(pointer, type, AlignmentOf(load.index, load.dtype, lanes),
                          ForEachPart(mask, load.dtype)),
@@ -120,9 +151,12 @@ void Scope::Write(const Store& store, llvm::ArrayRef<Val> parts) {
     }
     return;
   }
-  StoreTo(Advance(buffer, step, FirstIndex(store.index)),
-          IsComplex(dtype) ? Interleave(stored[0], stored[1]) : stored[0],
-          AlignmentOf(store.index, dtype, lanes), ForEachPart(mask, dtype));
+  const Val pointer = Address(store.buffer, store.index);
+  const Val value = IsComplex(dtype) ? Interleave(stored[0], stored[1]) : stored[0];
+  if (spacing == Spacing::kStrided) {
+    return StoreStrided(pointer, value, LayoutOf(store.index, dtype), mask);
+  }
+  StoreTo(pointer, value, AlignmentOf(store.index, dtype, lanes), ForEachPart(mask, dtype));
 }
 
 }  // namespace argand::codegen

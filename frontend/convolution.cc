@@ -119,14 +119,16 @@ ConvLayer::ConvLayer(Program& program, const std::string& name, int64_t inputs, 
         absl::StrCat(inputs, " inputs and ", outputs, " outputs do not make ", groups, " groups"));
     return;
   }
-  Shape shape = options.transposed ? Shape{inputs, outputs / groups} : Shape{outputs, inputs / groups};
+  Shape shape =
+      options.transposed ? Shape{inputs, outputs / groups} : Shape{outputs, inputs / groups};
   llvm::append_range(shape, kernel);
-  if (!Graph::Of(program).CheckType(options.dtype, shape)) return;
+  const DType dtype = options.dtype.value_or(program.default_dtype());
+  if (!Graph::Of(program).CheckType(dtype, shape)) return;
   const int64_t fan_in = ElementCount(ir::Dims(shape).drop_front());
   const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
   const Initializer uniform = Uniform(-bound, bound);
-  weight_ = program.Parameter(name + ".weight", options.dtype, shape, uniform);
-  if (options.bias) bias_ = program.Parameter(name + ".bias", options.dtype, {outputs}, uniform);
+  weight_ = program.Parameter(name + ".weight", dtype, shape, uniform);
+  if (options.bias) bias_ = program.Parameter(name + ".bias", dtype, {outputs}, uniform);
 }
 
 Tensor ConvLayer::operator()(const Tensor& x, Location at) const {

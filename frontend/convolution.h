@@ -1,5 +1,6 @@
 // Convolution and pooling, with PyTorch's definitions. Inputs are [batch, channels, ...] with 1 to
-// 3 spatial axes, or lack the batch. An option holds a number for each spatial axis, or one for all.
+// 3 spatial axes, or lack the batch. An option holds a number for each spatial axis, or one for
+// all.
 #pragma once
 
 #include <optional>
@@ -35,8 +36,8 @@ Tensor ConvTranspose(const Tensor& x, const Tensor& weight,
 struct ConvLayerOptions {
   ConvOptions conv;
   bool transposed = false;
-  // Real or complex.
-  DType dtype = DType::kF32;
+  // Real or complex. Without one, the program's default.
+  std::optional<DType> dtype;
   bool bias = true;
 };
 

@@ -1,5 +1,6 @@
 // The pooling functions of convolution.h, as reductions over windows.
 #include "frontend/convolution.h"
+#include "frontend/gradients.h"
 #include "frontend/graph.h"
 #include "frontend/numerics.h"
 #include "frontend/spatial_options.h"
@@ -64,15 +65,20 @@ Tensor Windows(const Tensor& x, llvm::ArrayRef<PooledAxis> axes, double fill) {
     ir::Val y = v[0];
     const int64_t first = x.rank() - std::ssize(axes);
     for (auto [number, axis] : llvm::enumerate(axes)) {
-      const int64_t end = (axis.count - 1) * axis.stride + axis.span() - axis.padding;
-      y = ir::Pad(y, first + number, axis.padding, std::max<int64_t>(end - axis.length, 0), fill);
+      const int64_t needed = (axis.count - 1) * axis.stride + axis.span();
+      if (axis.padding == 0 && needed <= axis.length) continue;
+      // Whole strides let the gradient's loops split by phase, and so do without gathers.
+      const int64_t padded = llvm::alignTo(needed, axis.stride);
+      const int64_t after = std::max<int64_t>(padded - axis.padding - axis.length, 0);
+      y = ir::Pad(y, first + number, axis.padding, after, fill);
     }
-    auto order = llvm::to_vector(llvm::seq(first));
     for (auto [number, axis] : llvm::enumerate(axes)) {
-      y = ir::Window(y, first + number, axis.size, axis.stride, axis.dilation);
-      order.append({first + static_cast<int64_t>(number), x.rank() + static_cast<int64_t>(number)});
+      const int64_t along = first + 2 * number;
+      auto order = llvm::to_vector(llvm::seq(y.rank()));
+      order.insert(order.begin() + along + 1, y.rank());
+      y = ir::Transpose(ir::Window(y, along, axis.size, axis.stride, axis.dilation), order);
     }
-    return ir::Transpose(y, order);
+    return y;
   });
 }
 
@@ -106,7 +112,8 @@ double Lowest(DType dtype) {
   return dtype == DType::kU8 ? 0 : -std::ldexp(1, 8 * ByteSize(dtype) - 1);
 }
 
-// The means over windows that do not tile the axis: i spans [⌊i·length/count⌋, ⌈(i+1)·length/count⌉).
+// The means over windows that do not tile the axis: i spans [⌊i·length/count⌋,
+// ⌈(i+1)·length/count⌉).
 Tensor UnevenMeans(const Tensor& x, int64_t axis, int64_t count) {
   const int64_t length = x.shape()[axis];
   Shape table(x.rank() - axis + 1, 1);
@@ -153,14 +160,20 @@ Pooled MaxPoolWithIndices(const Tensor& x, const Shape& kernel, const PoolOption
   const Tensor places = Windows(Reshape(numbers, plane), axes, outside);
   const Tensor windows = Windows(x, axes, Lowest(x.dtype()));
   const Axes within = WithinWindows(axes.size());
+  const Tensor peak = Max(windows, within, true);
 
   // The least key wins. Those of NaNs are negative, and fall as their places rise.
   const Tensor keys = Select(NotEqual(windows, windows), -1 - places,
-                             Select(Equal(windows, Max(windows, within, true)), places, outside));
+                             Select(Equal(windows, peak), places, outside));
   const Tensor key = Min(keys, within, true);
   const Tensor winner = Maximum(key, -1 - key);
-  const Tensor values = Sum(Select(Equal(places, winner), windows, 0), within);
-  return {Convert(values, x.dtype()), Convert(Reshape(winner, values.shape()), DType::kI64)};
+  const auto to_winner = [&](const Tensor&, const Tensor& g) {
+    return Select(Equal(places, winner), g, 0);
+  };
+  Shape shape = ir::Dims(x.shape()).drop_back(axes.size()).vec();
+  for (const PooledAxis& axis : axes) shape.push_back(axis.count);
+  return {Reshape(IsFloat(x.dtype()) ? CustomGradient(peak, windows, to_winner) : peak, shape),
+          Convert(Reshape(winner, shape), DType::kI64)};
 }
 
 Tensor MaxPool(const Tensor& x, const Shape& kernel, const PoolOptions& options, Location at) {

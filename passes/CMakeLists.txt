@@ -5,6 +5,9 @@ argand_library(argand_passes MLIR
     autodiff.cc
     complex_math.cc
     convolution/gradients.cc
+    convolution/grid.cc
+    convolution/legalize.cc
+    convolution/products.cc
     fusion/fuse.cc
     fusion/groups.cc
     fusion/outline.cc

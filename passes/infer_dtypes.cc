@@ -183,7 +183,8 @@ class Retyper {
 
   // The dtype that `op` works in, although its users see `promoted`.
   DType ComputedIn(mlir::Operation* op, DType promoted) const {
-    if (precision_ == Precision::kBF16Mixed && isa<ir::MatmulOp, ir::ConvolutionOp>(op) && IsFloat(promoted)) {
+    if (precision_ == Precision::kBF16Mixed && isa<ir::MatmulOp, ir::ConvolutionOp>(op) &&
+        IsFloat(promoted)) {
       return DType::kBF16;
     }
     // As in PyTorch. Rounded to bf16 first, the 0.999 of a moving average would be 1.

@@ -1,4 +1,6 @@
 // Rewrites matmuls and reductions into the forms that a machine's kernels are good at.
+#include "passes/convolution/legalize.h"
+
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "ir/builder.h"
@@ -168,6 +170,7 @@ class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
         .add<Legalization<ir::GatherOp, LegalizeGather>,
              Legalization<ir::ScatterOp, LegalizeScatter>, Legalization<ir::ScanOp, LegalizeScan>>(
             &getContext(), machine());
+    patterns.add<Legalization<ir::ConvolutionOp, LegalizeConvolution>>(&getContext(), machine());
     if (failed(mlir::applyPatternsGreedily(getOperation(), std::move(patterns)))) {
       signalPassFailure();
     }

@@ -9,6 +9,7 @@ add_custom_target(argand_schema DEPENDS ${schema_header})
 
 argand_library(argand_artifact
   SOURCES artifact/artifact.cc artifact/signature.cc artifact/verify.cc ${schema_header}
+          artifact/verify_convolution.cc
   PUBLIC argand_support)
 add_dependencies(argand_artifact argand_schema)
 
@@ -24,6 +25,13 @@ if(ARGAND_HAS_CUDA)
     cuda/backend.cc cuda/blas.cc cuda/branches.cc cuda/context.cc cuda/driver.cc cuda/executable.cc
     cuda/module.cc cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDA_INCLUDE_DIR})
+  if(CUDNN_INCLUDE_DIR)
+    target_sources(argand_runtime PRIVATE cuda/dnn.cc)
+    target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  else()
+    target_sources(argand_runtime PRIVATE cuda/no_dnn.cc)
+  endif()
 else()
   target_sources(argand_runtime PRIVATE cuda/no_backend.cc)
 endif()

@@ -4,6 +4,8 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include "codegen/strided_memory.h"
+
 namespace argand::codegen::cpu {
 namespace {
 
@@ -56,6 +58,7 @@ class CostModel {
   double Access(const ir::Index& index) const {
     const std::optional<int64_t> stride = axis_ < 0 ? 0 : body_.space.StrideOf(index, axis_);
     if (stride == 0 || stride == 1) return 1;
+    if (Strided::Suits(stride, lanes_)) return 1.5 * std::abs(*stride);
     return lanes_ * (stride ? 1 : 2);
   }
 

@@ -1,6 +1,7 @@
 // cuBLAS is column-major, so it is asked for Cᵀ = Bᵀ Aᵀ, which is the row-major C.
 #include "codegen/cuda/library_calls.h"
 
+#include "codegen/cuda/convolution_call.h"
 #include "ir/indexing/matrix_view.h"
 
 namespace argand::codegen::cuda {
@@ -84,6 +85,9 @@ mlir::LogicalResult DescribeLibraryCall(ir::FusionOp fusion, const Placement& pl
   const mlir::OperandRange results = fusion.getBody()->getTerminator()->getOperands();
   mlir::Value result = results.front();
   while (auto reshape = result.getDefiningOp<ir::ReshapeOp>()) result = reshape.getX();
+  if (auto op = result.getDefiningOp<ir::ConvolutionOp>(); op && results.size() == 1) {
+    return DescribeConvolution(op, placement, node);
+  }
   auto matmul = result.getDefiningOp<ir::MatmulOp>();
   if (!matmul || results.size() > 1) return ir::Reject(fusion) << "is no call of a known library";
   const std::optional<Factor> a = TransposedFactor(fusion, matmul.getRhs(), placement);

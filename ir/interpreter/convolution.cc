@@ -11,8 +11,8 @@ using Triple = std::array<int64_t, 3>;
 // The positions within one channel that meet in a product. The padding meets nothing.
 std::vector<Triple> SpatialTriples(const Sliding& sliding, Dims input, Dims weight, Dims output) {
   std::vector<Triple> triples = {{0, 0, 0}};
-  for (auto [length, taps, count, stride, padding, dilation] :
-       llvm::zip_equal(input, weight, output, sliding.strides, sliding.padding, sliding.dilations)) {
+  for (auto [length, taps, count, stride, padding, dilation] : llvm::zip_equal(
+           input, weight, output, sliding.strides, sliding.padding, sliding.dilations)) {
     for (const Triple& outer : std::exchange(triples, {})) {
       for (int64_t place = 0; place < count; ++place) {
         for (int64_t tap = 0; tap < taps; ++tap) {
@@ -62,8 +62,7 @@ Array Evaluate(ConvolutionOp op, Operands operands) {
     const std::vector<Wide> rhs = Widen<Wide>(*operands[1]);
     std::vector<Accumulator<Wide>> totals(SizeOf(op));
     ForEachProduct(op, [&](const Triple& at) {
-      totals[at[result]] +=
-          Accumulator<Wide>(lhs[at[first]]) * Accumulator<Wide>(rhs[at[second]]);
+      totals[at[result]] += Accumulator<Wide>(lhs[at[first]]) * Accumulator<Wide>(rhs[at[second]]);
     });
     return Narrow(std::vector<Wide>(totals.begin(), totals.end()), DTypeOf(op), ShapeOf(op));
   });

@@ -3,6 +3,7 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "ir/indexing/matrix_view.h"
+#include "ir/indexing/position.h"
 #include "ir/signature.h"
 
 namespace argand::passes {
@@ -62,7 +63,7 @@ Demand DemandFor(mlir::Value value, const Roots& roots) {
   for (mlir::Operation* user :
        llvm::SmallPtrSet<mlir::Operation*, 4>(llvm::from_range, value.getUsers())) {
     const mlir::Value result = user->getResult(0);
-    demand.broadcast |= ir::SizeOf(result) > ir::SizeOf(value);
+    demand.broadcast |= !isa<ir::ConcatOp>(user) && ir::SizeOf(result) > ir::SizeOf(value);
     const bool looks_through = ir::IsStridedView(user) && !roots.IsSource(result);
     const Demand further = looks_through ? DemandFor(result, roots) : Demand{.readers = 1};
     demand.readers += further.readers;
@@ -92,6 +93,8 @@ Roots::Roots(mlir::func::FuncOp entry, const Machine& machine) {
   for (mlir::Operation& op : entry.front()) {
     if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScanOp, ir::ScatterOp, ir::CheckIndexOp>(op))
       values_.insert(op.getResult(0));
+    if (auto window = dyn_cast<ir::WindowOp>(op)) StoreIfFlattened(window.getX());
+    if (auto convolution = dyn_cast<ir::ConvolutionOp>(op)) IsolateConvolution(convolution);
     if (!isa<ir::MatmulOp>(op)) continue;
     for (mlir::OpOperand& operand : op.getOpOperands()) IsolateMatmulOperand(operand, machine);
   }
@@ -130,21 +133,68 @@ void Roots::IsolateResults(mlir::func::FuncOp entry) {
   }
 }
 
-void Roots::IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine) {
-  const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(operand.get());
-  if (!IsReadableInPlace(view, machine)) {
-    values_.insert(operand.get());
-    return;
+// Sliding along several axes at once would take a division for each element that is read.
+void Roots::StoreIfFlattened(mlir::Value windowed) {
+  auto reshape = windowed.getDefiningOp<ir::ReshapeOp>();
+  if (reshape && ir::ShapeOf(windowed).size() == 1 && !IsSource(reshape.getX())) {
+    values_.insert(windowed);
   }
+}
+
+void Roots::IsolateConvolution(ir::ConvolutionOp op) {
+  values_.insert(op);
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    auto reshape = operand.get().getDefiningOp<ir::ReshapeOp>();
+    ReadInPlace(operand, reshape && IsSource(reshape.getX()) ? reshape.getX() : operand.get());
+  }
+}
+
+mlir::Value Roots::WindowedSource(mlir::OpOperand& operand) const {
+  constexpr int kColumn = 2;
+  mlir::Value value = operand.get();
+  const ir::Dims shape = ir::ShapeOf(value);
+  ir::IndexSpace space(
+      {{ElementCount(shape.drop_back(2))}, {shape[shape.size() - 2]}, {shape.back()}});
+  ir::Position position = ir::OwnPosition(space, value);
+  bool windowed = false;
+  while (!IsSource(value)) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (!ir::IsStridedView(op)) return nullptr;
+    windowed |= isa<ir::WindowOp>(op);
+    position = ir::OperandPosition(space, op->getOpOperand(0), position);
+    value = op->getOperand(0);
+  }
+  // The left operand is read an element at a time, and the right one in vectors.
+  const ir::Index flat = ir::Linearize(position.coordinates, ir::ShapeOf(value));
+  const bool readable = operand.getOperandNumber() == 0 || space.StrideOf(flat, kColumn) == 1;
+  return windowed && readable ? value : nullptr;
+}
+
+void Roots::IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine) {
+  if (const mlir::Value source = machine.is_gpu ? nullptr : WindowedSource(operand)) {
+    return ReadInPlace(operand, source);
+  }
+  const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(operand.get());
+  if (IsReadableInPlace(view, machine)) return ReadInPlace(operand, view->stored);
+  // A matmul turns its operands in registers, for less than the kernel that stores them could.
+  auto transpose = operand.get().getDefiningOp<ir::TransposeOp>();
+  if (transpose && !machine.is_gpu &&
+      transpose.getOrder().take_back(2).front() + 1 == std::ssize(transpose.getOrder())) {
+    return ReadInPlace(operand, transpose.getX());
+  }
+  values_.insert(operand.get());
+}
+
+void Roots::ReadInPlace(mlir::OpOperand& operand, mlir::Value stored) {
   // A shared view might be stored for another user's sake, in a layout that this one cannot read.
   mlir::OpOperand* use = &operand;
-  while (use->get() != view->stored) {
+  while (use->get() != stored) {
     mlir::Operation* copy = mlir::OpBuilder(use->getOwner()).clone(*use->get().getDefiningOp());
     use->set(copy->getResult(0));
     use = &copy->getOpOperand(0);
   }
-  if (IsSource(view->stored)) return;
-  values_.insert(view->stored.getDefiningOp<ir::ConstantOp>() ? CopyFor(*use) : view->stored);
+  if (IsSource(stored)) return;
+  values_.insert(stored.getDefiningOp<ir::ConstantOp>() ? CopyFor(*use) : stored);
 }
 
 void Roots::StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine) {

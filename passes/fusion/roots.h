@@ -4,6 +4,7 @@
 #include "llvm/ADT/SetVector.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include "ir/ops.h"
 #include "passes/machine.h"
 
 namespace argand::passes {
@@ -24,6 +25,12 @@ class Roots {
  private:
   void IsolateResults(mlir::func::FuncOp entry);
   void IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine);
+  void IsolateConvolution(ir::ConvolutionOp op);
+  void StoreIfFlattened(mlir::Value windowed);
+  // The source that a matmul's operand is windows of, if a CPU can read them where they lie.
+  mlir::Value WindowedSource(mlir::OpOperand& operand) const;
+  // Puts `stored` in memory, and gives `operand` its own copy of the views in between.
+  void ReadInPlace(mlir::OpOperand& operand, mlir::Value stored);
   void StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine);
 
   llvm::DenseSet<mlir::Value> values_;

@@ -97,8 +97,9 @@ Val PassingCheck(ir::CheckIndexOp op, Builder& b) {
 }  // namespace
 
 void AddConstantRules(Rules& rules) {
-  rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyConvolution, EmptyParts, ReductionOfOne, IotaOfOne,
-            SplatConstant, ReshapedSplat, PointwiseOfScalars, PassingCheck);
+  rules.Add(EmptyResult, EmptyReduction, EmptyContraction, EmptyConvolution, EmptyParts,
+            ReductionOfOne, IotaOfOne, SplatConstant, ReshapedSplat, PointwiseOfScalars,
+            PassingCheck);
   rules.Add(GatherFromNothing, ScatterOfNothing, ScanOfOne);
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "runtime/artifact/signature.h"
+#include "runtime/artifact/verify_convolution.h"
 #include "support/dtype.h"
 #include "support/status.h"
 
@@ -129,6 +130,7 @@ absl::Status VerifyWork(const schema::NodeT& node, schema::Target target) {
     if (const auto* kernel = work.AsCudaKernel()) {
       return VerifyCudaKernel(*kernel, node.operands.size());
     }
+    if (const auto* call = work.AsConvolution()) return VerifyConvolution(*call, node.operands);
     if (const auto* gemm = work.AsGemm()) return VerifyGemm(*gemm, node.operands);
     if (const auto* gemv = work.AsGemv()) return VerifyGemv(*gemv, node.operands);
   }

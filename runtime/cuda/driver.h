@@ -36,6 +36,7 @@
   X(MemHostAlloc, 2020, "")                \
   X(MemcpyDtoHAsync, 3020, "_v2")          \
   X(MemcpyHtoDAsync, 3020, "_v2")          \
+  X(MemsetD8Async, 3020, "")               \
   X(ModuleGetFunction, 2000, "")           \
   X(ModuleLoadDataEx, 2010, "")            \
   X(ModuleUnload, 2000, "")                \

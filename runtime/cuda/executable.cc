@@ -4,6 +4,7 @@
 
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/branches.h"
+#include "runtime/cuda/dnn.h"
 #include "runtime/cuda/module.h"
 #include "support/status.h"
 
@@ -18,6 +19,7 @@ struct Branch {
   Owned<CUstream> stream;
   // Marks the start of a capture on the first branch, and its end on the others.
   Owned<CUevent> boundary;
+  std::unique_ptr<Dnn> dnn;
   std::optional<Blas> blas;
 };
 
@@ -111,6 +113,8 @@ class CudaExecutable final : public Executable {
     switch (node.description->work.type) {
       case schema::Work::CudaKernel:
         return PrepareKernel(*node.description->work.AsCudaKernel(), node);
+      case schema::Work::Convolution:
+        return PrepareConvolution(branches_[node.placement.branch], node);
       case schema::Work::Gemm:
       case schema::Work::Gemv:
         return PrepareBlas(branches_[node.placement.branch], StreamOf(node));
@@ -127,6 +131,8 @@ class CudaExecutable final : public Executable {
     switch (work.type) {
       case schema::Work::CudaKernel:
         return SubmitKernel(*work.AsCudaKernel(), node);
+      case schema::Work::Convolution:
+        return branch.dnn->Submit(*work.AsConvolution(), node.operands);
       case schema::Work::Gemm:
         return branch.blas->Submit(*work.AsGemm(), node.operands);
       case schema::Work::Gemv:
@@ -136,6 +142,13 @@ class CudaExecutable final : public Executable {
         break;
     }
     return absl::InternalError("it holds no work for a GPU");
+  }
+
+  absl::Status PrepareConvolution(Branch& branch, const Node& node) {
+    if (branch.dnn == nullptr) {
+      ARGAND_ASSIGN_OR_RETURN(branch.dnn, Dnn::Create(context_, StreamOf(node)));
+    }
+    return branch.dnn->Prepare(*node.description->work.AsConvolution());
   }
 
   absl::Status PrepareBlas(Branch& branch, CUstream stream) {

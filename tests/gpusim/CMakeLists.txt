@@ -40,6 +40,12 @@ target_precompile_headers(gpusim_cuda PRIVATE
   <thread> <absl/strings/str_cat.h>)
 set_source_files_properties(driver/old_abi.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
+if(CUDNN_INCLUDE_DIR)
+  gpusim_library(cudnn 9 cudnn/arithmetic.cc cudnn/convolutions.cc cudnn/objects.cc)
+  target_include_directories(gpusim_cudnn SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(gpusim_cudnn PRIVATE gpusim_cuda)
+endif()
+
 gpusim_library(cublas 13 cublas/handle.cc cublas/product.cc cublas/routines.cc)
 target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)
 

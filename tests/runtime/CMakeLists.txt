@@ -1,4 +1,4 @@
-argand_test(artifact_test SOURCES artifact_test.cc LIBRARIES argand_artifact)
+argand_test(artifact_test SOURCES artifact_test.cc verify_convolution_test.cc LIBRARIES argand_artifact)
 
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels)
 add_library(runtime_test_kernels MODULE kernels.c)

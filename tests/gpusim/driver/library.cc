@@ -124,6 +124,10 @@ bool IsDeviceMemory(const void* pointer) {
   return Driver::Instance().machine.memory.IsDeviceAddress(reinterpret_cast<uint64_t>(pointer));
 }
 
+bool IsCapturing(CUstream stream) {
+  return InDriver([&](Driver& driver) { return driver.GetStream(stream).capture != nullptr; });
+}
+
 void Enqueue(const Owner& owner, CUstream stream, const std::string& routine,
              std::vector<Access> accesses, Compute compute) {
   InDriver([&](Driver& driver) {

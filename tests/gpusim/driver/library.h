@@ -52,6 +52,7 @@ Owner CreateHandle();
 // Waits for the device.
 void DestroyHandle(const Owner& owner);
 bool IsDeviceMemory(const void* pointer);
+bool IsCapturing(CUstream stream);
 void Enqueue(const Owner& owner, CUstream stream, const std::string& routine,
              std::vector<Access> accesses, Compute compute);
 

@@ -11,6 +11,11 @@ argand_test(gpusim_test STAND_IN
 target_compile_definitions(gpusim_test PRIVATE
   GPUSIM_KERNELS_PTX="${kernels_ptx}" GPUSIM_PTXAS_PATH="${PTXAS}")
 
+if(CUDNN_INCLUDE_DIR)
+  target_sources(gpusim_test PRIVATE cudnn_test.cc)
+  target_link_libraries(gpusim_test PRIVATE gpusim_cudnn)
+endif()
+
 if(ARGAND_BUILD_COMPILER)
   find_program(LLVM_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
   set(llvm_ptx ${CMAKE_CURRENT_BINARY_DIR}/llvm_kernels.ptx)

@@ -1,0 +1,67 @@
+#include "passes/convolution/legalize.h"
+
+#include "ir/convolution.h"
+#include "passes/convolution/products.h"
+#include "passes/convolution/shapes.h"
+
+namespace argand::passes {
+namespace {
+
+using ir::ConvolutionRole;
+using ir::Val;
+
+// Each channel's parts become neighbouring channels, and so stay in its group.
+Val PartsAsChannels(Val z) { return Interleave({Real(z), Imag(z)}, 1); }
+
+// Each weight as the 2 by 2 matrix that multiplies by it, or by its conjugate.
+Val AsBlocks(Val weight, bool conjugated) {
+  const Val re = Real(weight);
+  const Val im = conjugated ? -Imag(weight) : Imag(weight);
+  return Interleave({Interleave({re, -im}, 1), Interleave({im, re}, 1)}, 0);
+}
+
+Val EveryOther(Val x, int64_t axis, int64_t first) {
+  return Narrow(x, axis, first, x.shape()[axis] / 2, 2);
+}
+
+// One real convolution with twice the channels.
+Val AsReal(ir::ConvolutionOp op, Val lhs, Val rhs) {
+  const ConvolutionRole role = op.getRole();
+  Shape shape = ir::ShapeOf(op).vec();
+  shape[1] *= 2;
+  if (role == ConvolutionRole::kWeight) shape[0] *= 2;
+  // The input's role transposes the blocks, which conjugates them.
+  lhs = role == ConvolutionRole::kInput ? AsBlocks(lhs, true) : PartsAsChannels(lhs);
+  rhs = role == ConvolutionRole::kOutput ? AsBlocks(rhs, false) : PartsAsChannels(rhs);
+  const Val real = Convolution(role, lhs, rhs, ir::Sliding::Of(op), shape);
+  if (role != ConvolutionRole::kWeight) {
+    const Val re = EveryOther(real, 1, 0);
+    return Complex(re, EveryOther(real, 1, 1));
+  }
+  const auto part = [&](int64_t of_output, int64_t of_input) {
+    return EveryOther(EveryOther(real, 0, of_output), 1, of_input);
+  };
+  const Val re = part(0, 0) - part(1, 1);
+  return Complex(re, part(0, 1) + part(1, 0));
+}
+
+}  // namespace
+
+Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machine& machine) {
+  const Val lhs = builder(op.getLhs());
+  const Val rhs = builder(op.getRhs());
+  if (rhs.size() == 0 || ir::SizeOf(op) == 0) return {};
+  const DType dtype = lhs.dtype();
+  if (machine.is_gpu && IsInexact(dtype) && !(IsPointwise(op) && op.getGroups() == 1)) {
+    return IsComplex(dtype) ? AsReal(op, lhs, rhs) : Val();
+  }
+  if (!IsFloat(dtype) || ByteSize(dtype) > 2) return AsMatmuls(op, lhs, rhs, machine);
+  if (machine.is_gpu) {
+    // cuBLAS would round the pieces of a weight's gradient to 16 bits before they are added.
+    return op.getRole() == ConvolutionRole::kWeight ? Val() : AsMatmuls(op, lhs, rhs, machine);
+  }
+  const Val wide_lhs = Convert(lhs, DType::kF32);
+  return Convert(AsMatmuls(op, wide_lhs, Convert(rhs, DType::kF32), machine), dtype);
+}
+
+}  // namespace argand::passes

@@ -1,0 +1,219 @@
+// The three convolutions, the choice of their algorithms, and the rules for calling them.
+#include <algorithm>
+
+#include "tests/gpusim/cudnn/arithmetic.h"
+
+namespace argand::gpusim::cudnn {
+namespace {
+
+using library::Access;
+
+struct Algorithm {
+  int number;
+  bool supported, deterministic;
+};
+
+// Best first. The unusable ones lead, so that a caller that takes the first is caught.
+std::vector<Algorithm> AlgorithmsFor(Role role) {
+  if (role == kOutput) return {{3, false, true}, {1, true, true}};
+  if (role == kInput) return {{0, true, false}, {2, false, true}, {1, true, true}};
+  return {{3, true, false}, {0, true, false}, {4, false, true}, {1, true, true}};
+}
+
+Algorithm FindAlgorithm(Role role, int number) {
+  for (const Algorithm& algorithm : AlgorithmsFor(role)) {
+    if (algorithm.number == number && algorithm.supported) return algorithm;
+  }
+  Refuse(CUDNN_STATUS_NOT_SUPPORTED, "algorithm ", number, " cannot compute this");
+}
+
+// It differs between problems, so that one that is sized for another is caught.
+size_t WorkspaceBytes(const Problem& problem) {
+  return 16 * ElementCount(problem.tensors[kWeight]);
+}
+
+Problem Pose(Role role, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+             cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t convolution) {
+  Problem problem{role, {Find(x), Find(w), Find(y)}, Find(convolution)};
+  const auto& [input, weight, output] = problem.tensors;
+  const Sliding& sliding = problem.sliding;
+  for (const Tensor& tensor : problem.tensors) {
+    if (tensor.type == input.type && tensor.sizes.size() == sliding.strides.size() + 2) continue;
+    Violate(CUDNN_STATUS_BAD_PARAM, "the descriptors differ in type or in their number of axes");
+  }
+  Tensor expected{input.type, {input.sizes[0], weight.sizes[0]}};
+  for (size_t axis = 0; axis < sliding.strides.size(); ++axis) {
+    const int64_t span = (weight.sizes[axis + 2] - 1) * sliding.dilations[axis] + 1;
+    const int64_t room = input.sizes[axis + 2] + 2 * sliding.padding[axis] - span;
+    expected.sizes.push_back(room < 0 ? 0 : room / sliding.strides[axis] + 1);
+  }
+  if (output != expected || input.sizes[1] != weight.sizes[1] * sliding.groups ||
+      weight.sizes[0] % sliding.groups != 0) {
+    Violate(CUDNN_STATUS_BAD_PARAM, "the tensors' sizes do not agree");
+  }
+  if (sliding.sums != (input.type == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT)) {
+    Violate(CUDNN_STATUS_NOT_SUPPORTED, "sums are in double for doubles, and otherwise in float");
+  }
+  if (input.type == CUDNN_DATA_FLOAT && sliding.math != CUDNN_FMA_MATH) {
+    Violate(CUDNN_STATUS_NOT_SUPPORTED, "without CUDNN_FMA_MATH, floats would be rounded to TF32");
+  }
+  return problem;
+}
+
+bool IsCapturing(const Handle& handle) { return library::IsCapturing(handle.stream); }
+
+template <typename Candidate>
+void Rank(const Handle& handle, const Problem& problem, int wanted, int* count, Candidate* found) {
+  if (IsCapturing(handle))
+    Violate(CUDNN_STATUS_BAD_PARAM, "algorithms are chosen before a capture");
+  const std::vector<Algorithm> algorithms = AlgorithmsFor(problem.role);
+  *count = std::min<int>(wanted, algorithms.size());
+  for (const auto& [number, supported, deterministic] : std::span(algorithms).first(*count)) {
+    *found++ = {.algo = static_cast<decltype(Candidate::algo)>(number),
+                .status = supported ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
+                .time = -1,
+                .memory = WorkspaceBytes(problem),
+                .determinism = deterministic ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC,
+                .mathType = problem.sliding.math};
+  }
+}
+
+size_t Measure(const Problem& problem, int algorithm) {
+  FindAlgorithm(problem.role, algorithm);
+  return WorkspaceBytes(problem);
+}
+
+struct Arguments {
+  std::array<const void*, 3> tensors;
+  const void* alpha;
+  const void* beta;
+  int algorithm;
+  void* workspace;
+  size_t workspace_bytes;
+};
+
+void CheckScalar(const Problem& problem, const void* scalar, double expected) {
+  const bool is_double = problem.tensors[kInput].type == CUDNN_DATA_DOUBLE;
+  if (scalar == nullptr || library::IsDeviceMemory(scalar) ||
+      (is_double ? *static_cast<const double*>(scalar) : *static_cast<const float*>(scalar)) !=
+          expected) {
+    Violate(CUDNN_STATUS_BAD_PARAM, "the stand-in takes alpha = 1 and beta = 0, on the host, as ",
+            is_double ? "doubles" : "floats");
+  }
+}
+
+cudnnStatus_t Run(const char* routine, cudnnHandle_t name, const std::function<Problem()>& pose,
+                  const Arguments& arguments) {
+  return Call(routine, [&] {
+    Handle& handle = Find(name);
+    const Problem problem = pose();
+    CheckScalar(problem, arguments.alpha, 1);
+    CheckScalar(problem, arguments.beta, 0);
+    if (!FindAlgorithm(problem.role, arguments.algorithm).deterministic) {
+      Violate(CUDNN_STATUS_BAD_PARAM, "algorithm ", arguments.algorithm, " is not deterministic");
+    }
+    if (arguments.workspace_bytes < WorkspaceBytes(problem)) {
+      Violate(CUDNN_STATUS_BAD_PARAM, "the workspace needs ", WorkspaceBytes(problem), " bytes");
+    }
+    if (!IsCapturing(handle)) handle.warm.insert(problem);
+    if (!handle.warm.contains(problem)) {
+      Violate(CUDNN_STATUS_BAD_PARAM, "a convolution must run once before it is captured");
+    }
+    std::vector<Access> accesses;
+    for (const char* what : {"the input", "the weight", "the output"}) {
+      const size_t role = accesses.size();
+      const Tensor& tensor = problem.tensors[role];
+      accesses.push_back({what, role == problem.role ? Access::kWrite : Access::kRead,
+                          arguments.tensors[role], 16,
+                          ElementCount(tensor) * ElementBytes(tensor)});
+    }
+    accesses.push_back({"the workspace", Access::kScratch, arguments.workspace, 256,
+                        static_cast<int64_t>(arguments.workspace_bytes)});
+    library::Enqueue(handle.owner, handle.stream, routine, accesses,
+                     [problem](std::span<std::byte* const> data) { Convolve(problem, data); });
+  });
+}
+
+using TensorName = cudnnTensorDescriptor_t;
+using FilterName = cudnnFilterDescriptor_t;
+using SlidingName = cudnnConvolutionDescriptor_t;
+
+}  // namespace
+
+extern "C" {
+
+cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t handle, TensorName x,
+                                                     FilterName w, SlidingName sliding,
+                                                     TensorName y, int wanted, int* count,
+                                                     cudnnConvolutionFwdAlgoPerf_t* found) {
+  return Call(__func__,
+              [&] { Rank(Find(handle), Pose(kOutput, x, w, y, sliding), wanted, count, found); });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
+    cudnnHandle_t handle, FilterName w, TensorName y, SlidingName sliding, TensorName x, int wanted,
+    int* count, cudnnConvolutionBwdDataAlgoPerf_t* found) {
+  return Call(__func__,
+              [&] { Rank(Find(handle), Pose(kInput, x, w, y, sliding), wanted, count, found); });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
+    cudnnHandle_t handle, TensorName x, TensorName y, SlidingName sliding, FilterName w, int wanted,
+    int* count, cudnnConvolutionBwdFilterAlgoPerf_t* found) {
+  return Call(__func__,
+              [&] { Rank(Find(handle), Pose(kWeight, x, w, y, sliding), wanted, count, found); });
+}
+
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, TensorName x, FilterName w,
+                                                      SlidingName sliding, TensorName y,
+                                                      cudnnConvolutionFwdAlgo_t algorithm,
+                                                      size_t* bytes) {
+  return Call(__func__, [&] { *bytes = Measure(Pose(kOutput, x, w, y, sliding), algorithm); });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, FilterName w,
+                                                           TensorName y, SlidingName sliding,
+                                                           TensorName x,
+                                                           cudnnConvolutionBwdDataAlgo_t algorithm,
+                                                           size_t* bytes) {
+  return Call(__func__, [&] { *bytes = Measure(Pose(kInput, x, w, y, sliding), algorithm); });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    cudnnHandle_t, TensorName x, TensorName y, SlidingName sliding, FilterName w,
+    cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
+  return Call(__func__, [&] { *bytes = Measure(Pose(kWeight, x, w, y, sliding), algorithm); });
+}
+
+cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, TensorName x,
+                                      const void* x_data, FilterName w, const void* w_data,
+                                      SlidingName sliding, cudnnConvolutionFwdAlgo_t algorithm,
+                                      void* workspace, size_t bytes, const void* beta, TensorName y,
+                                      void* y_data) {
+  return Run(__func__, handle, [&] { return Pose(kOutput, x, w, y, sliding); },
+             {{x_data, w_data, y_data}, alpha, beta, algorithm, workspace, bytes});
+}
+
+cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, FilterName w,
+                                           const void* w_data, TensorName y, const void* y_data,
+                                           SlidingName sliding,
+                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace,
+                                           size_t bytes, const void* beta, TensorName x,
+                                           void* x_data) {
+  return Run(__func__, handle, [&] { return Pose(kInput, x, w, y, sliding); },
+             {{x_data, w_data, y_data}, alpha, beta, algorithm, workspace, bytes});
+}
+
+cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, TensorName x,
+                                             const void* x_data, TensorName y, const void* y_data,
+                                             SlidingName sliding,
+                                             cudnnConvolutionBwdFilterAlgo_t algorithm,
+                                             void* workspace, size_t bytes, const void* beta,
+                                             FilterName w, void* w_data) {
+  return Run(__func__, handle, [&] { return Pose(kWeight, x, w, y, sliding); },
+             {{x_data, w_data, y_data}, alpha, beta, algorithm, workspace, bytes});
+}
+
+}  // extern "C"
+
+}  // namespace argand::gpusim::cudnn
