@@ -1,6 +1,7 @@
 // Build, compile and run in one process. Link `argand`.
 #pragma once
 
+#include "argand/gradcheck.h"
 #include "argand/runtime.h"
 #include "codegen/compile_options.h"
 #include "frontend/frontend.h"

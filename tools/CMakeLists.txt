@@ -6,6 +6,10 @@ if(ARGAND_BUILD_COMPILER)
   add_executable(argand-compile argand_compile.cc)
   target_link_libraries(argand-compile PRIVATE argand_codegen argand_flags argand_ir)
   argand_uses_mlir(argand-compile)
+
+  add_executable(argand-gradcheck argand_gradcheck.cc)
+  target_link_libraries(argand-gradcheck PRIVATE argand_flags argand_gradcheck argand_ir argand_runtime)
+  argand_uses_mlir(argand-gradcheck)
 endif()
 
 argand_library(argand_flags SOURCES flags.cc PUBLIC argand_support)

@@ -1,14 +1,10 @@
 // argand-compile: turns a file of IR into an artifact.
 #include <iostream>
 
-#include "mlir/Parser/Parser.h"
-
 #include "codegen/pipeline.h"
-#include "ir/diagnostics.h"
-#include "ir/ops.h"
-#include "support/file.h"
 #include "support/status.h"
 #include "tools/flags.h"
+#include "tools/ir_file.h"
 
 namespace argand {
 namespace {
@@ -64,22 +60,11 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
                         .dump_dir = options.dump_dir};
 }
 
-absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Parse(const std::string& path,
-                                                        mlir::MLIRContext& context) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  const ir::ErrorCollector errors(&context);
-  auto module = mlir::parseSourceString<mlir::ModuleOp>(text, &context, path);
-  if (!module) return errors.status();
-  return module;
-}
-
 absl::Status Compile(const std::string& input, const std::string& output,
                      const CompileOptions& options) {
-  mlir::DialectRegistry registry;
-  ir::RegisterDialects(registry);
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  ARGAND_ASSIGN_OR_RETURN(const mlir::OwningOpRef<mlir::ModuleOp> module, Parse(input, context));
-  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(*module, options));
+  IrFile file;
+  ARGAND_RETURN_IF_ERROR(file.Read(input));
+  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(file.module(), options));
   return artifact.Save(output);
 }
 

@@ -22,3 +22,9 @@ argand_test(convolution_test STAND_IN SOURCES convolution_test.cc LIBRARIES arga
 argand_test(numbers_test STAND_IN
   SOURCES composites_test.cc dtypes_test.cc known_answers_test.cc special_values_test.cc
   LIBRARIES argand_conformance ${CMAKE_DL_LIBS})
+
+argand_test(random_graph_test STAND_IN
+  SOURCES random_graph/generator.cc random_graph/node.cc random_graph/pointwise_steps.cc
+          random_graph/pool.cc random_graph/structured_steps.cc random_graph/tensor_steps.cc
+          random_graph_test.cc
+  LIBRARIES argand_conformance)

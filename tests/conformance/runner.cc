@@ -121,13 +121,14 @@ absl::StatusOr<NamedArrays> RunOnce(Engine engine, const Program& program,
   return results;
 }
 
-testing::AssertionResult Agrees(const Array& actual, const Array& expected, double tolerance) {
+testing::AssertionResult Agrees(const Array& actual, const Array& expected, double tolerance,
+                                double floor) {
   NoteTolerance(tolerance);
   if (actual.type_name() != expected.type_name()) {
     return testing::AssertionFailure() << actual.type_name() << " is not " << expected.type_name();
   }
   if (actual == expected) return testing::AssertionSuccess();
-  double largest = 0;
+  double largest = floor;
   for (int64_t i = 0; i < expected.size(); ++i) {
     if (std::isfinite(std::abs(expected.at(i))))
       largest = std::max(largest, std::abs(expected.at(i)));

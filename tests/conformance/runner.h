@@ -45,8 +45,9 @@ absl::StatusOr<NamedArrays> RunOnce(Engine engine, const Program& program,
                                     const NamedArrays& inputs = {}, const RunOptions& options = {});
 
 // The types are equal, NaNs and infinities match, and no other element is further from its
-// expected value than `tolerance` times the tensor's largest.
-testing::AssertionResult Agrees(const Array& actual, const Array& expected, double tolerance);
+// expected value than `tolerance` times the tensor's largest, or times `floor` if that is more.
+testing::AssertionResult Agrees(const Array& actual, const Array& expected, double tolerance,
+                                double floor = 0);
 testing::AssertionResult Agree(const NamedArrays& actual, const NamedArrays& expected,
                                double tolerance);
 

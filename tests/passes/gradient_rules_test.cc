@@ -1,12 +1,13 @@
-// Checks each gradient rule against central differences, and against known answers at the points
-// where those say nothing.
-#include <random>
+// Checks each gradient rule with gradcheck, and against known answers at the points
+// where differences say nothing.
 #include <set>
 
 #include "gtest/gtest.h"
 #include "mlir/Pass/PassManager.h"
 
+#include "argand/gradcheck/check.h"
 #include "ir/convolution.h"
+#include "ir/diagnostics.h"
 #include "ir/fft.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/signature.h"
@@ -25,8 +26,13 @@ struct Case {
   Val (*formula)(Val a, Val b);
 };
 
-// a is [2,3] and b is [3]. Their parts lie in ±[0.6, 1.2].
-constexpr Case kRealCases[] = {
+Val Indices(Val beside, const Shape& shape, const std::vector<int64_t>& values) {
+  return beside.builder().Constant(Array::Of(shape, values));
+}
+
+// a is [2,3] and b is [3], and their parts lie in ±[0.25, 1). Each is real or complex, as far as
+// the dialect accepts that.
+constexpr Case kCases[] = {
     {"floor", [](Val a, Val) { return Floor(a); }},
     {"round", [](Val a, Val) { return Round(a); }},
     {"erf", [](Val a, Val) { return Erf(a); }},
@@ -39,10 +45,6 @@ constexpr Case kRealCases[] = {
     {"rem", [](Val a, Val b) { return Rem(3 * a, b); }},
     {"reduce", [](Val a, Val) { return Reduce(Reduction::kMax, a, {1}); }},
     {"reduce", [](Val a, Val) { return Reduce(Reduction::kMin, a, {0, 1}); }},
-};
-
-// In these, each of a and b is real or complex.
-constexpr Case kComplexCases[] = {
     {"neg", [](Val a, Val) { return -a; }},
     {"abs", [](Val a, Val) { return Abs(a); }},
     {"sign", [](Val a, Val) { return Sign(a); }},
@@ -50,7 +52,7 @@ constexpr Case kComplexCases[] = {
     {"exp", [](Val a, Val) { return Exp(a); }},
     {"expm1", [](Val a, Val) { return Expm1(a); }},
     {"log", [](Val a, Val) { return Log(a + 2); }},
-    {"log1p", [](Val a, Val) { return Log1p(a + 1); }},
+    {"log1p", [](Val a, Val) { return Log1p(a + 0.5); }},
     {"sin", [](Val a, Val) { return Sin(a); }},
     {"cos", [](Val a, Val) { return Cos(a); }},
     {"tanh", [](Val a, Val) { return Tanh(a); }},
@@ -81,6 +83,27 @@ constexpr Case kComplexCases[] = {
        return Convolution(ir::ConvolutionRole::kOutput, Reshape(a, {1, 1, 6}),
                           Reshape(b, {1, 1, 3}), {{2}, {1}, {1}});
      }},
+    {"convolution",
+     [](Val a, Val b) {
+       return Convolution(ir::ConvolutionRole::kInput, Reshape(a, {1, 2, 3}), Reshape(b, {1, 1, 3}),
+                          {{2}, {1}, {1}}, {1, 2, 6});
+     }},
+    {"convolution",
+     [](Val a, Val b) {
+       return Convolution(ir::ConvolutionRole::kWeight, Reshape(a, {1, 1, 6}),
+                          Reshape(b, {1, 1, 3}), {{2}, {1}, {2}}, {1, 1, 2});
+     }},
+    {"gather", [](Val a, Val) { return Gather(a, Indices(a, {1, 4}, {2, 0, 2, 2}), 1); }},
+    {"gather",
+     [](Val, Val b) { return Gather(Reshape(b, {1, 3}), Indices(b, {2, 2}, {2, 0, 1, 2}), 1); }},
+    {"scatter",
+     [](Val a, Val) { return Scatter(Reduction::kSum, a, Indices(a, {1, 3}, {3, 0, 3}), 1, 4); }},
+    {"scatter",
+     [](Val a, Val) { return Scatter(Reduction::kMax, a, Indices(a, {1, 3}, {1, 0, 1}), 1, 2); }},
+    {"scatter",
+     [](Val a, Val) { return Scatter(Reduction::kMin, a, Indices(a, {1, 3}, {0, 0, 1}), 1, 2); }},
+    {"scan", [](Val a, Val b) { return Scan(b, a, 1); }},
+    {"scan", [](Val a, Val b) { return Scan(b, a, 0); }},
     {"matmul", [](Val a, Val b) { return Matmul(a, Reshape(b, {3, 1})); }},
     {"fft", [](Val a, Val) { return Fft(Transform::kFft, Convert(a, DType::kC128), {0, 1}); }},
     {"fft", [](Val a, Val) { return Fft(Transform::kIfft, Convert(a, DType::kC128), {1}); }},
@@ -99,116 +122,36 @@ std::array<Val, 2> Grad(Val y, Val a, Val b) {
   return {builder(grad.getResult(0)), builder(grad.getResult(1))};
 }
 
-// A real number that weighs each part of each element differently. It is not linear in y, so the
-// gradient that reaches a rule depends on the inputs too.
-Val Loss(Val y) {
-  const Val flat = Reshape(y, {y.size()});
-  const Val phase = Convert(y.builder().Iota(flat.shape(), 0), DType::kF64) + 1;
-  const Val distance = flat - Complex(Cos(phase), Sin(phase));
-  return Sum(Real(distance * Conj(distance)), {0});
-}
-
 class GradientRulesTest : public testing::Test {
  protected:
   GradientRulesTest() { context_.loadDialect<ir::ArgandDialect, mlir::func::FuncDialect>(); }
 
-  // Makes Evaluate give the formula's value as "y", and its gradients as "da" and "db".
-  void Compile(const Formula& formula, const NamedArrays& inputs, bool simplified) {
-    ir::Builder b(mlir::UnknownLoc::get(&context_), mlir::OpBuilder(&context_),
-                  ir::Builder::Conversions::kImplicit);
-    module_ = mlir::ModuleOp::create(b.getLoc());
-    b.setInsertionPointToStart(module_->getBody());
-    entry_ = mlir::func::FuncOp::create(b, "f", b.getFunctionType({}, {}));
-    mlir::Block* body = entry_.addEntryBlock();
-    b.setInsertionPointToStart(body);
-    const auto argument = [&](const Array& x) {
-      return b(body->addArgument(ir::TensorType(&context_, x.dtype(), x.shape()), b.getLoc()));
+  // The function of the inputs "a" and "b" with the output "y", or false if it breaks a rule.
+  bool Build(const Formula& formula, const Array& a, const Array& b) {
+    const ir::ErrorCollector quiet(&context_);
+    ir::Builder builder(mlir::UnknownLoc::get(&context_), mlir::OpBuilder(&context_),
+                        ir::Builder::Conversions::kImplicit);
+    module_ = mlir::ModuleOp::create(builder.getLoc());
+    builder.setInsertionPointToStart(module_->getBody());
+    const auto type = [&](const Array& x) {
+      return ir::TensorType(&context_, x.dtype(), x.shape());
     };
-    const std::array xs = {argument(inputs.at("a")), argument(inputs.at("b"))};
-    const Val y = formula(xs[0], xs[1]);
-    const auto [da, db] = Grad(y, xs[0], xs[1]);
-    auto end = mlir::func::ReturnOp::create(b, mlir::ValueRange{y.value(), da.value(), db.value()});
-    entry_.setType(b.getFunctionType(body->getArgumentTypes(), end.getOperandTypes()));
-    for (auto [index, name] : llvm::enumerate(std::array{"a", "b"})) {
-      entry_.setArgAttr(index, ir::kInputAttr, b.getStringAttr(name));
-    }
-    for (auto [index, name] : llvm::enumerate(std::array{"y", "da", "db"})) {
-      entry_.setResultAttr(index, ir::kOutputAttr, b.getStringAttr(name));
-    }
-
-    mlir::PassManager passes(&context_);
-    passes.addPass(createInferDTypes());
-    passes.addNestedPass<mlir::func::FuncOp>(createAutodiff());
-    if (simplified) passes.addNestedPass<mlir::func::FuncOp>(createSimplify());
-    ASSERT_TRUE(succeeded(passes.run(*module_)));
+    entry_ =
+        mlir::func::FuncOp::create(builder, "f", builder.getFunctionType({type(a), type(b)}, {}));
+    builder.setInsertionPointToStart(entry_.addEntryBlock());
+    const Val y = formula(builder(entry_.getArgument(0)), builder(entry_.getArgument(1)));
+    if (!y) return false;
+    mlir::func::ReturnOp::create(builder, y.value());
+    entry_.setType(builder.getFunctionType(entry_.getArgumentTypes(), y.value().getType()));
+    entry_.setArgAttr(0, ir::kInputAttr, builder.getStringAttr("a"));
+    entry_.setArgAttr(1, ir::kInputAttr, builder.getStringAttr("b"));
+    entry_.setResultAttr(0, ir::kOutputAttr, builder.getStringAttr("y"));
+    return true;
   }
 
-  NamedArrays Evaluate(const NamedArrays& inputs) {
-    NamedArrays state;
-    return ir::Interpret(entry_, inputs, state).value();
-  }
-
-  // dy/dx + i dy/dx' for the element x + ix' of one input.
-  C128 CentralDifference(const NamedArrays& inputs, const std::string& name, int64_t index) {
-    constexpr double kStep = 1e-6;
-    const auto value_at = [&](C128 offset) {
-      NamedArrays moved = inputs;
-      Array& x = moved.at(name);
-      if (IsComplex(x.dtype())) {
-        x.values<C128>()[index] += offset;
-      } else {
-        x.values<double>()[index] += offset.real();
-      }
-      return Evaluate(moved).at("y").at(0).real();
-    };
-    const auto slope = [&](C128 step) { return (value_at(step) - value_at(-step)) / (2 * kStep); };
-    return {slope(kStep), slope({0, kStep})};
-  }
-
-  void ExpectCentralDifferences(const Formula& loss, const NamedArrays& inputs) {
-    for (bool simplified : {false, true}) {
-      ASSERT_NO_FATAL_FAILURE(Compile(loss, inputs, simplified));
-      const NamedArrays outputs = Evaluate(inputs);
-      const double tolerance = 1e-7 * (1 + std::abs(outputs.at("y").at(0)));
-      for (const auto& [name, x] : inputs) {
-        for (int64_t i = 0; i < x.size(); ++i) {
-          const C128 actual = outputs.at("d" + name).at(i);
-          const C128 expected = CentralDifference(inputs, name, i);
-          ASSERT_LT(std::abs(actual - expected), tolerance)
-              << name << "[" << i << "] has " << actual << ", not " << expected
-              << (simplified ? ", once simplified" : "");
-        }
-      }
-    }
-  }
-
-  // Checks `loss(y, a, b)` for the y of each case, in each of its domains.
-  void CheckEveryCase(Val (*loss)(Val y, Val a, Val b)) {
-    const auto check = [&](Case of, DType a_dtype, DType b_dtype) {
-      SCOPED_TRACE(absl::StrCat(of.op, " of ", NameOf(a_dtype), " and ", NameOf(b_dtype)));
-      ExpectCentralDifferences([&](Val a, Val b) { return loss(of.formula(a, b), a, b); },
-                               {{"a", Random(a_dtype, {2, 3})}, {"b", Random(b_dtype, {3})}});
-    };
-    for (const Case& real : kRealCases) check(real, DType::kF64, DType::kF64);
-    for (const Case& complex : kComplexCases) {
-      for (DType a : {DType::kF64, DType::kC128}) {
-        for (DType b : {DType::kF64, DType::kC128}) check(complex, a, b);
-      }
-    }
-  }
-
-  Array Random(DType dtype, const Shape& shape) {
-    const auto part = [&] {
-      const double size = std::uniform_real_distribution(0.6, 1.2)(random_);
-      return random_() % 2 == 0 ? size : -size;
-    };
-    Array array(dtype, shape);
-    if (IsComplex(dtype)) {
-      for (C128& z : array.values<C128>()) z = {part(), part()};
-    } else {
-      for (double& x : array.values<double>()) x = part();
-    }
-    return array;
+  bool Holds(llvm::StringRef name) {
+    return llvm::any_of(entry_.front(),
+                        [&](mlir::Operation& op) { return op.getName().stripDialect() == name; });
   }
 
   // Compares the gradient with respect to a, before and after simplification.
@@ -216,8 +159,14 @@ class GradientRulesTest : public testing::Test {
                       const Array& b = Array::Scalar(0.0)) {
     const NamedArrays inputs = {{"a", a}, {"b", b}};
     for (bool simplified : {false, true}) {
-      ASSERT_NO_FATAL_FAILURE(Compile(formula, inputs, simplified));
-      const Array actual = Evaluate(inputs).at("da");
+      ASSERT_TRUE(Build([&](Val x, Val y) { return Grad(formula(x, y), x, y)[0]; }, a, b));
+      mlir::PassManager passes(&context_);
+      passes.addPass(createInferDTypes());
+      passes.addNestedPass<mlir::func::FuncOp>(createAutodiff());
+      if (simplified) passes.addNestedPass<mlir::func::FuncOp>(createSimplify());
+      ASSERT_TRUE(succeeded(passes.run(*module_)));
+      NamedArrays state;
+      const Array actual = ir::Interpret(entry_, inputs, state).value().at("y");
       ASSERT_EQ(actual.type_name(), a.type_name());
       for (auto [index, value] : llvm::enumerate(expected)) {
         EXPECT_LE(std::abs(actual.at(index) - value), 1e-15 * std::abs(value))
@@ -229,28 +178,32 @@ class GradientRulesTest : public testing::Test {
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   mlir::func::FuncOp entry_;
-  std::mt19937 random_{1};
 };
 
 Array Reals(const std::vector<double>& values) { return Array::Of({std::ssize(values)}, values); }
 Array Complexes(const std::vector<C128>& values) { return Array::Of({std::ssize(values)}, values); }
 
-TEST_F(GradientRulesTest, GradientsMatchCentralDifferences) {
-  CheckEveryCase([](Val y, Val, Val) { return Loss(y); });
-}
-
-TEST_F(GradientRulesTest, GradientsOfGradientsMatchCentralDifferences) {
-  CheckEveryCase([](Val y, Val a, Val b) {
-    const auto [da, db] = Grad(Loss(y), a, b);
-    return Loss(da) + Loss(db);
-  });
+TEST_F(GradientRulesTest, EveryCasePassesGradcheckAtTwoOrdersInEachDomain) {
+  for (const Case& of : kCases) {
+    int domains = 0;
+    for (DType a : {DType::kF64, DType::kC128}) {
+      for (DType b : {DType::kF64, DType::kC128}) {
+        if (!Build(of.formula, Array(a, {2, 3}), Array(b, {3}))) continue;
+        domains += Holds(of.op) ? 1 : 0;
+        EXPECT_EQ(gradcheck::Check(*module_, {.order = 2, .tolerance = 1e-6}).status(),
+                  absl::OkStatus())
+            << of.op << " of " << NameOf(a) << " and " << NameOf(b);
+      }
+    }
+    EXPECT_GT(domains, 0) << of.op;
+  }
 }
 
 TEST_F(GradientRulesTest, EveryDifferentiablePrimitiveHasACase) {
-  std::set<llvm::StringRef> known = {"and",     "check_index", "compare", "constant",      "iota",
-                                     "literal", "or",          "quot",    "stop_gradient", "xor"};
-  for (const Case& real : kRealCases) known.insert(real.op);
-  for (const Case& complex : kComplexCases) known.insert(complex.op);
+  std::set<llvm::StringRef> known = {"and",  "check_index",   "compare", "constant",
+                                     "iota", "literal",       "or",      "philox",
+                                     "quot", "stop_gradient", "xor"};
+  for (const Case& of : kCases) known.insert(of.op);
   for (mlir::RegisteredOperationName op : context_.getRegisteredOperations()) {
     if (!op.hasInterface<ir::Primitive>()) continue;
     EXPECT_TRUE(known.contains(op.stripDialect())) << op.getStringRef().str();

@@ -1,0 +1,237 @@
+#include "argand/gradcheck/check.h"
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Pass/PassManager.h"
+
+#include "argand/gradcheck/point.h"
+#include "ir/diagnostics.h"
+#include "ir/signature.h"
+#include "passes/passes.h"
+#include "support/status.h"
+
+namespace argand::gradcheck {
+namespace {
+
+constexpr C128 kI(0, 1);
+
+std::string Text(C128 value, DType dtype) {
+  return IsComplex(dtype) ? absl::StrFormat("%.9g%+.9gi", value.real(), value.imag())
+                          : absl::StrFormat("%.9g", value.real());
+}
+
+// A gradient that arrives at one result, and what autodiff makes of it. Each is all real or all
+// imaginary, because only then does a rule that lacks a conjugate give a mirror image.
+struct Probe {
+  size_t result;
+  C128 direction;
+  Array seed;
+  // One for each differentiable argument.
+  Arrays gradients;
+};
+
+// The results on both sides of the point, along one part of one element.
+struct Sides {
+  Arrays above, below;
+};
+
+// One order: a function against its derivative.
+class Comparison {
+ public:
+  Comparison(const Function& function, Arrays point, const GradcheckOptions& options)
+      : function_(function),
+        point_(std::move(point)),
+        options_(options),
+        random_(options.seed, "probes") {}
+
+  // Returns how many derivatives agreed.
+  absl::StatusOr<int64_t> Run(const Function& derivative) {
+    ARGAND_RETURN_IF_ERROR(MakeProbes(derivative));
+    int64_t count = 0;
+    for (auto [rank, argument] : llvm::enumerate(function_.differentiable())) {
+      for (const int64_t element : PickElements(point_[argument].size())) {
+        ARGAND_RETURN_IF_ERROR(CheckElement(rank, argument, element));
+        count += std::ssize(probes_);
+      }
+    }
+    return count;
+  }
+
+  // Where to check the derivative in turn.
+  Arrays NextPoint() {
+    Arrays point = point_;
+    for (const Array& y : results_) point.push_back(AwayFromZero(random_, y.dtype(), y.shape()));
+    return point;
+  }
+
+ private:
+  absl::Status MakeProbes(const Function& derivative) {
+    ARGAND_ASSIGN_OR_RETURN(results_, function_(point_));
+    const auto stride = std::ssize(function_.differentiable());
+    for (auto [index, y] : llvm::enumerate(results_)) {
+      for (const C128 direction : {C128(1), kI}) {
+        if (direction == kI && !IsComplex(y.dtype())) continue;
+        Arrays arguments = point_;
+        for (const Array& other : results_) arguments.emplace_back(other.dtype(), other.shape());
+        Array& seed = arguments[point_.size() + index] = Seed(y, direction);
+        ARGAND_ASSIGN_OR_RETURN(const Arrays all, derivative(arguments));
+        const auto first = all.begin() + static_cast<int64_t>(index) * stride;
+        probes_.push_back({index, direction, std::move(seed), Arrays(first, first + stride)});
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Random weights tell the elements apart. A single one needs none, and its messages are plainer.
+  Array Seed(const Array& y, C128 direction) {
+    Array weights = AwayFromZero(random_, DType::kF64, y.shape());
+    if (y.size() == 1) weights.values<double>()[0] = 1;
+    if (!IsComplex(y.dtype())) return weights;
+    Array seed = *weights.ConvertTo(DType::kC128);
+    for (C128& weight : seed.values<C128>()) weight *= direction;
+    return seed;
+  }
+
+  // One from each of equal stretches.
+  std::vector<int64_t> PickElements(int64_t size) {
+    const int64_t count = std::min(size, options_.max_elements);
+    const Array offsets = random_.Uniform(DType::kF64, {count}, 0, 1);
+    std::vector<int64_t> elements;
+    for (const int64_t i : llvm::seq(count)) {
+      const int64_t start = i * size / count;
+      const auto length = static_cast<double>((i + 1) * size / count - start);
+      elements.push_back(start + static_cast<int64_t>(offsets.at(i).real() * length));
+    }
+    return elements;
+  }
+
+  absl::StatusOr<Sides> Perturb(size_t argument, int64_t element, C128 step) const {
+    const auto moved = [&](C128 offset) {
+      Arrays point = point_;
+      Array& x = point[argument];
+      if (IsComplex(x.dtype())) {
+        x.values<C128>()[element] += offset;
+      } else {
+        x.values<double>()[element] += offset.real();
+      }
+      return function_(point);
+    };
+    Sides sides;
+    ARGAND_ASSIGN_OR_RETURN(sides.above, moved(step));
+    ARGAND_ASSIGN_OR_RETURN(sides.below, moved(-step));
+    return sides;
+  }
+
+  absl::Status CheckElement(size_t rank, size_t argument, int64_t element) const {
+    const Array& x = point_[argument];
+    const double step = options_.step * std::max(1.0, std::abs(x.at(element)));
+    ARGAND_ASSIGN_OR_RETURN(const Sides real, Perturb(argument, element, step));
+    Sides imaginary = {results_, results_};
+    if (IsComplex(x.dtype())) {
+      ARGAND_ASSIGN_OR_RETURN(imaginary, Perturb(argument, element, kI * step));
+    }
+    for (const Probe& probe : probes_) {
+      C128 expected = 0;
+      double rounding = 0;
+      for (const int64_t i : llvm::seq(probe.seed.size())) {
+        const auto slope = [&](const Sides& sides) {
+          return (sides.above[probe.result].at(i) - sides.below[probe.result].at(i)) / (2 * step);
+        };
+        // The Wirtinger derivatives ∂y/∂z and ∂y/∂z*, and their chain rule (arXiv 1701.00392).
+        const C128 by_z = (slope(real) - kI * slope(imaginary)) / 2.0;
+        const C128 by_conjugate = (slope(real) + kI * slope(imaginary)) / 2.0;
+        const C128 g = probe.seed.at(i);
+        expected += std::conj(g) * by_conjugate + g * std::conj(by_z);
+        if (by_z == 0.0 && by_conjugate == 0.0) continue;
+        rounding += 0x1p-50 * std::abs(g * results_[probe.result].at(i)) / step;
+      }
+      if (!IsComplex(x.dtype())) expected = expected.real();
+      const double bound = options_.tolerance * (std::abs(expected) + 0.01) + rounding;
+      const C128 actual = probe.gradients[rank].at(element);
+      if (std::isfinite(bound) && std::abs(actual - expected) <= bound) continue;
+
+      const C128 mirrored = std::conj(expected) * probe.direction * probe.direction;
+      const bool conjugate =
+          std::min(std::abs(actual - mirrored), std::abs(actual - std::conj(expected))) <= bound;
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the gradient of ", Describe(probe), " by ", function_.argument_name(argument),
+          ", element [",
+          absl::StrJoin(mlir::delinearize(element, mlir::computeStrides(x.shape())), ","), "], is ",
+          Text(actual, x.dtype()), ", but finite differences give ", Text(expected, x.dtype()),
+          conjugate && IsComplex(x.dtype()) ? "; the two differ by a conjugate" : ""));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string Describe(const Probe& probe) const {
+    const char* part = probe.direction == kI ? "the imaginary part of " : "the real part of ";
+    return absl::StrCat(IsComplex(probe.seed.dtype()) ? part : "",
+                        probe.seed.size() == 1 ? "" : "a weighted sum of ",
+                        function_.result_name(probe.result));
+  }
+
+  const Function& function_;
+  const Arrays point_;
+  const GradcheckOptions& options_;
+  Random random_;
+  Arrays results_;
+  std::vector<Probe> probes_;
+};
+
+absl::StatusOr<int64_t> CheckEntry(mlir::func::FuncOp entry, const GradcheckOptions& options) {
+  ARGAND_ASSIGN_OR_RETURN(Function function, Function::Of(entry));
+  ARGAND_ASSIGN_OR_RETURN(Arrays point, ChoosePoint(entry, function, options));
+  int64_t total = 0;
+  for (int64_t order = 1; order <= options.order; ++order) {
+    ARGAND_ASSIGN_OR_RETURN(Function derivative, function.Derivative());
+    Comparison comparison(function, std::move(point), options);
+    const absl::StatusOr<int64_t> count = comparison.Run(derivative);
+    if (!count.ok()) return WithContext(count.status(), absl::StrCat("order ", order));
+    total += *count;
+    point = comparison.NextPoint();
+    function = std::move(derivative);
+  }
+  return total;
+}
+
+absl::Status CheckOptions(mlir::ModuleOp module, const GradcheckOptions& options) {
+  if (options.order < 1 || options.order > 3) {
+    return InvalidArgument("the order must be 1, 2 or 3, but is ", options.order);
+  }
+  if (options.max_elements < 1 || !(options.step > 0) || !(options.tolerance > 0)) {
+    return InvalidArgument("the number of elements, the step and the tolerance must be positive");
+  }
+  NamedArrays unknown = options.values;
+  for (auto entry : module.getOps<mlir::func::FuncOp>()) {
+    for (const unsigned index : llvm::seq(entry.getNumArguments())) {
+      unknown.erase(ir::ArgumentPort(entry, index).name.str());
+    }
+  }
+  if (unknown.empty()) return absl::OkStatus();
+  return InvalidArgument("there is no input or state '", unknown.begin()->first, "'");
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> Check(mlir::ModuleOp module, const GradcheckOptions& options) {
+  const ir::ErrorCollector errors(module.getContext());
+  const mlir::OwningOpRef<mlir::ModuleOp> wide = module.clone();
+  mlir::PassManager passes(module.getContext());
+  passes.addPass(passes::createInferDTypes({"64"}));
+  if (failed(ir::VerifyEntryPoints(module)) || failed(passes.run(*wide))) return errors.status();
+  ARGAND_RETURN_IF_ERROR(CheckOptions(module, options));
+
+  int64_t total = 0;
+  for (auto entry : wide.get().getOps<mlir::func::FuncOp>()) {
+    const absl::StatusOr<int64_t> count = CheckEntry(entry, options);
+    if (!count.ok()) return WithContext(count.status(), entry.getName().str());
+    total += *count;
+  }
+  if (total > 0) return total;
+  return InvalidArgument(
+      "there is nothing to check: that takes a float or complex output, and "
+      "such an input or state with at least one element");
+}
+
+}  // namespace argand::gradcheck

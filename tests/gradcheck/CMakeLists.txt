@@ -1,0 +1,1 @@
+argand_test(gradcheck_test SOURCES gradcheck_test.cc LIBRARIES argand_gradcheck)

@@ -1,0 +1,33 @@
+// A file of IR that a tool was given.
+#pragma once
+
+#include "mlir/Parser/Parser.h"
+
+#include "ir/diagnostics.h"
+#include "ir/ops.h"
+#include "support/file.h"
+#include "support/status.h"
+
+namespace argand {
+
+class IrFile {
+ public:
+  // Parses and verifies. An error begins with the file and the line.
+  absl::Status Read(const std::string& path) {
+    mlir::DialectRegistry registry;
+    ir::RegisterDialects(registry);
+    context_.appendDialectRegistry(registry);
+    ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+    const ir::ErrorCollector errors(&context_);
+    module_ = mlir::parseSourceString<mlir::ModuleOp>(text, &context_, path);
+    return module_ ? absl::OkStatus() : errors.status();
+  }
+
+  mlir::ModuleOp module() const { return *module_; }
+
+ private:
+  mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+};
+
+}  // namespace argand
