@@ -90,7 +90,7 @@ TEST_F(CudnnTest, CatchesAFirstRunInACapture) {
   ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
   EXPECT_CAUGHT(Forward(), CUDNN_STATUS_BAD_PARAM, "must run once before");
   CUgraph graph = nullptr;
-  EXPECT_CUDA(cuStreamEndCapture(stream, &graph));
+  EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
 }  // namespace
