@@ -3,6 +3,7 @@
 
 #include "argand/gradcheck.h"
 #include "argand/runtime.h"
+#include "argand/trainer.h"
 #include "codegen/compile_options.h"
 #include "frontend/frontend.h"
 

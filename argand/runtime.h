@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/artifact/artifact.h"
+#include "runtime/checkpoint.h"
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
 #include "runtime/device.h"

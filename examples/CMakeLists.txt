@@ -5,8 +5,8 @@ argand_library(argand_models SOURCES models.cc PUBLIC argand_frontend)
 
 find_package(ZLIB REQUIRED)
 argand_library(argand_demo_support
-  SOURCES fashion_mnist.cc progress_bar.cc
-  PUBLIC argand_support
+  SOURCES fashion_mnist.cc
+  PUBLIC argand_progress_bar argand_support
   PRIVATE ZLIB::ZLIB)
 
 if(TARGET argand)

@@ -7,9 +7,9 @@
 #include "absl/strings/str_format.h"
 
 #include "argand/argand.h"
+#include "argand/progress_bar.h"
 #include "examples/fashion_mnist.h"
 #include "examples/models.h"
-#include "examples/progress_bar.h"
 #include "support/status.h"
 
 namespace argand::examples {

@@ -55,6 +55,8 @@ void Graph::AddEntry(const std::string& name, const NamedTensors& outputs) {
     Reject("the entry point and each output need a name");
   }
   if (entries_->lookupSymbol(name)) Reject(absl::StrCat("the name '", name, "' is taken"));
+  if (gates_.size() > 1) Reject("an entry point cannot end inside a When");
+  ApplyGate(std::exchange(gates_.front(), {}));
   std::vector<Operand> operands;
   for (const auto& output : outputs) operands.emplace_back(output.second);
   Build(operands, [&](Vals values) {

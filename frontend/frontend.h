@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/activations.h"
+#include "frontend/batch_norm.h"
 #include "frontend/convolution.h"
 #include "frontend/elementary.h"
 #include "frontend/fft.h"
@@ -17,4 +18,5 @@
 #include "frontend/reductions.h"
 #include "frontend/sampling.h"
 #include "frontend/scans.h"
+#include "frontend/updates.h"
 #include "frontend/views.h"

@@ -137,6 +137,12 @@ mlir::DenseIntOrFPElementsAttr Graph::Initialize(const std::string& name, DType 
   const Array drawn = initializer(random, dtype, shape);
   const absl::StatusOr<Array> value = drawn.ConvertTo(dtype);
   if (value.ok() && value->shape() == shape) return ir::ToAttribute(&context_, *value);
+  if (value.ok() && value->shape().empty()) {
+    const mlir::RankedTensorType type = ir::TensorType(&context_, dtype, shape);
+    if (ElementCount(shape) == 0) return ir::ToAttribute(&context_, Array(dtype, shape));
+    return cast<mlir::DenseIntOrFPElementsAttr>(
+        ir::ToAttribute(&context_, *value).resizeSplat(type));
+  }
   Reject(absl::StrCat("'", name, "' is ", TypeName(dtype, shape), ", but its initializer gives ",
                       drawn.type_name()));
   return nullptr;
@@ -152,7 +158,7 @@ Variable Graph::DeclareState(const std::string& name, StateKind kind, DType dtyp
   if (!CheckType(dtype, shape)) return VariableOf(name, nullptr);
 
   const mlir::DenseIntOrFPElementsAttr initial = Initialize(name, dtype, shape, initializer);
-  const bool shared = kind == StateKind::kHyperparameter || kind == StateKind::kSlot;
+  const bool shared = kind >= StateKind::kHyperparameter;
   if (const StateRecord* known = FindState(name); !known) {
     states_.insert({name, {kind, AddArgument(name, dtype, shape), initial}});
   } else if (!shared || known->kind != kind) {

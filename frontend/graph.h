@@ -16,7 +16,8 @@ using Vals = llvm::ArrayRef<ir::Val>;
 
 inline constexpr const char* kNoValue = "a tensor was used before it was given a value";
 
-enum class StateKind { kParameter, kBuffer, kHyperparameter, kSlot };
+// A counter moves on even in a step that is skipped.
+enum class StateKind { kParameter, kBuffer, kHyperparameter, kSlot, kCounter };
 
 struct StateRecord {
   StateKind kind;
@@ -66,16 +67,29 @@ class Graph : public std::enable_shared_from_this<Graph> {
   bool CheckType(DType dtype, const Shape& shape);
 
   Tensor DeclareInput(const std::string& name, DType dtype, const Shape& shape);
-  // Hyperparameters and slots may be declared again, if in just the same way.
+  // Hyperparameters, slots and counters may be declared again, if in just the same way.
   Variable DeclareState(const std::string& name, StateKind kind, DType dtype, const Shape& shape,
                         const Initializer& initializer);
   StateRecord* FindState(const std::string& name);
   std::vector<Variable> Parameters();
 
+  // Assignments between these take effect only where all the gate's conditions hold. The outermost
+  // gate is the entry point's, which AddEntry closes.
+  void OpenGate(mlir::Value condition);
+  void NarrowGate(mlir::Value condition);
+  void CloseGate();
+
   void AddEntry(const std::string& name, const NamedTensors& outputs);
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ToModule();
 
  private:
+  struct Gate {
+    llvm::SmallVector<mlir::Value> conditions;
+    // What each state had been assigned when the gate opened.
+    std::vector<mlir::Value> assigned_before;
+  };
+
+  void ApplyGate(const Gate& gate);
   mlir::Location CurrentLocation();
   void Fail(std::string message);
   ir::Val Resolve(const Operand& operand);
@@ -93,6 +107,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
   // The name of each of the block's arguments.
   std::vector<std::string> argument_names_;
   llvm::MapVector<std::string, StateRecord, std::map<std::string, unsigned>> states_;
+  std::vector<Gate> gates_ = {Gate()};
   mlir::OwningOpRef<mlir::ModuleOp> entries_;
 };
 

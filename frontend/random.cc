@@ -41,8 +41,16 @@ Array Random::Normal(DType like, const Shape& shape, double deviation) {
   });
 }
 
-Initializer Zeros() {
-  return [](Random&, DType dtype, const Shape& shape) { return Array(dtype, shape); };
+Initializer Zeros() { return Filled(0); }
+
+Initializer Filled(C128 value) {
+  return [value](Random&, DType dtype, const Shape&) {
+    if (value.imag() != 0) return Array::Scalar(value);
+    const bool is_whole =
+        std::abs(value.real()) < 0x1p63 && value.real() == std::trunc(value.real());
+    if (!IsInexact(dtype) && is_whole) return Array::Scalar<int64_t>(value.real());
+    return Array::Scalar(value.real());
+  };
 }
 
 Initializer Uniform(double low, double high) {

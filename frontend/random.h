@@ -28,10 +28,11 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-// Gives an array of the shape, which the program then rounds to the dtype.
+// Gives an array of the shape, or a 0-d one to repeat, which the program then rounds to the dtype.
 using Initializer = std::function<Array(Random&, DType, const Shape&)>;
 
 Initializer Zeros();
+Initializer Filled(C128 value);
 Initializer Uniform(double low, double high);
 Initializer Normal(double deviation);
 

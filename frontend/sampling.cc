@@ -38,7 +38,7 @@ Tensor RandomBits(Program program, const Shape& shape, Location at) {
   if (!graph.CheckType(DType::kI64, shape)) return graph.Reject("the shape is impossible");
   const auto counter = [&](const char* name, uint64_t start) {
     return graph.DeclareState(
-        name, frontend::StateKind::kSlot, DType::kI64, {},
+        name, frontend::StateKind::kCounter, DType::kI64, {},
         [=](Random&, DType, const Shape&) { return Array::Scalar<int64_t>(start); });
   };
   const Variable seed = counter("random.seed", graph.options().seed);

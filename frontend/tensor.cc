@@ -48,12 +48,12 @@ void Variable::Assign(const Operand& value) const {
   });
 }
 
-Variable Variable::Slot(const std::string& suffix, DType dtype, const Shape& shape,
+Variable Variable::Slot(const std::string& suffix, DType dtype, const Shape& shape, C128 start,
                         Location at) const {
   if (!start_.ok()) return *this;
   const CallScope scope("slot", at);
   return Graph::Of(start_).DeclareState(absl::StrCat(name_, ".", suffix),
-                                        frontend::StateKind::kSlot, dtype, shape, Zeros());
+                                        frontend::StateKind::kSlot, dtype, shape, Filled(start));
 }
 
 }  // namespace argand

@@ -82,9 +82,10 @@ class Variable : public Arithmetic {
   // to this dtype, but may not be of a higher kind. No gradient flows through an assignment.
   void Assign(const Operand& value) const;
 
-  // State that goes with this one, such as an optimizer's moment: "NAME.suffix", starting at zero.
-  // Asking again gives the same variable.
-  Variable Slot(const std::string& suffix, DType dtype, const Shape& shape, Location at = {}) const;
+  // State that goes with this one, such as an optimizer's moment: "NAME.suffix", filled at first
+  // with `start`. Asking again gives the same variable.
+  Variable Slot(const std::string& suffix, DType dtype, const Shape& shape, C128 start = 0,
+                Location at = {}) const;
 
  private:
   friend class frontend::Graph;

@@ -14,7 +14,7 @@ argand_library(argand_artifact
 add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
-  SOURCES buffer.cc device.cc state.cc step.cc
+  SOURCES buffer.cc checkpoint.cc device.cc state.cc step.cc
           cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc
   PUBLIC argand_artifact

@@ -9,6 +9,7 @@ if(ARGAND_BUILD_COMPILER)
   add_subdirectory(passes)
   add_subdirectory(codegen/math)
   add_subdirectory(conformance)
+  add_subdirectory(trainer)
 endif()
 
 if(ARGAND_BUILD_COMPILER)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "runtime/checkpoint.h"
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
 #include "support/status.h"
@@ -56,7 +57,9 @@ absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
   for (const BufferSignature& buffer : wanted) {
     const auto found = arrays.find(buffer.name);
     if (found == arrays.end() || found->second.dtype() == buffer.dtype) continue;
-    absl::StatusOr<Array> converted = found->second.ConvertTo(buffer.dtype);
+    absl::StatusOr<Array> converted = buffer.role == BufferRole::kState
+                                          ? ConvertStored(found->second, buffer.dtype)
+                                          : found->second.ConvertTo(buffer.dtype);
     ARGAND_RETURN_IF_ERROR(
         WithContext(converted.status(), path + ": tensor '" + buffer.name + "'"));
     found->second = *std::move(converted);

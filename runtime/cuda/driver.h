@@ -34,6 +34,7 @@
   X(MemFree, 3020, "_v2")                  \
   X(MemFreeHost, 2000, "")                 \
   X(MemHostAlloc, 2020, "")                \
+  X(MemcpyDtoDAsync, 3020, "_v2")          \
   X(MemcpyDtoHAsync, 3020, "_v2")          \
   X(MemcpyHtoDAsync, 3020, "_v2")          \
   X(MemsetD8Async, 3020, "")               \

@@ -10,6 +10,9 @@ namespace argand::cuda {
 
 // The GPU reads a copy's source when the copy runs, so the bytes wait in a ring of pinned blocks.
 // The host waits only when it laps the GPU.
+//
+// Large copies cross the bus on a stream of their own, while queued steps run, and land in the
+// block's twin on the device. The queue then only moves them within the device.
 class Uploader {
  public:
   static absl::StatusOr<Uploader> Create(const std::shared_ptr<Context>& context);
@@ -19,6 +22,7 @@ class Uploader {
  private:
   struct Block {
     Memory pinned;
+    Memory twin;
     // Follows the block's last copy.
     Owned<CUevent> drained;
     size_t used = 0;
@@ -26,8 +30,11 @@ class Uploader {
 
   explicit Uploader(std::shared_ptr<Context> context) : context_(std::move(context)) {}
   absl::Status Advance();
+  absl::Status Copy(CUdeviceptr destination, const Block& block, size_t bytes);
 
   std::shared_ptr<Context> context_;
+  Owned<CUstream> transfers_;
+  Owned<CUevent> landed_;
   std::array<Block, 4> blocks_;
   size_t current_ = 0;
 };

@@ -28,3 +28,8 @@ argand_test(random_graph_test STAND_IN
           random_graph/pool.cc random_graph/structured_steps.cc random_graph/tensor_steps.cc
           random_graph_test.cc
   LIBRARIES argand_conformance)
+argand_test(training_test STAND_IN
+  SOURCES optimizers_test.cc replay_test.cc
+  LIBRARIES argand_conformance gpusim_probe nlohmann_json::nlohmann_json)
+set_property(SOURCE optimizers_test.cc PROPERTY
+  COMPILE_DEFINITIONS ARGAND_TORCH_OPTIMIZERS="${CMAKE_CURRENT_SOURCE_DIR}/torch_optimizers.json")

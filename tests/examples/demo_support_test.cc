@@ -1,7 +1,7 @@
 #include <sstream>
 
+#include "argand/progress_bar.h"
 #include "examples/fashion_mnist.h"
-#include "examples/progress_bar.h"
 #include "support/file.h"
 #include "tests/support/scratch_directory.h"
 #include "tests/support/status_matchers.h"

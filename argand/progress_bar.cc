@@ -1,6 +1,6 @@
-#include "examples/progress_bar.h"
+#include "argand/progress_bar.h"
 
-namespace argand::examples {
+namespace argand {
 
 void ProgressBar::Show(int64_t done, const std::string& note) const {
   constexpr int64_t kWidth = 24;
@@ -13,4 +13,4 @@ void ProgressBar::Show(int64_t done, const std::string& note) const {
        << (finished ? "\n" : "") << std::flush;
 }
 
-}  // namespace argand::examples
+}  // namespace argand

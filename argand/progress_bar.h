@@ -4,7 +4,7 @@
 #include <ostream>
 #include <string>
 
-namespace argand::examples {
+namespace argand {
 
 // One line that a terminal sees grow. A pipe or a file gets only the finished line.
 class ProgressBar {
@@ -22,4 +22,4 @@ class ProgressBar {
   int64_t total_;
 };
 
-}  // namespace argand::examples
+}  // namespace argand

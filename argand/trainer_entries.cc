@@ -1,0 +1,91 @@
+#include "argand/trainer_entries.h"
+
+#include "absl/strings/str_join.h"
+
+#include "frontend/frontend.h"
+
+namespace argand {
+
+Tensor Batch::Get(const std::string& name, Location at) const {
+  if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
+  const CallScope scope("batch", at);
+  const auto quoted = [](std::string* out, const auto& pair) { *out += "'" + pair.first + "'"; };
+  return (tensors_.empty() ? Tensor() : tensors_.begin()->second)
+      .Reject("the data has no '", name, "', only ", absl::StrJoin(tensors_, ", ", quoted));
+}
+
+namespace trainer {
+namespace {
+
+Batch InputBatch(Program& program, const NamedArrays& data, int64_t size) {
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, array] : data) {
+    Shape shape = array.shape();
+    shape[0] = size;
+    tensors[name] = program.Input(name, array.dtype(), shape);
+  }
+  return Batch(std::move(tensors));
+}
+
+NamedTensors CheckMetrics(NamedTensors metrics) {
+  const CallScope scope("trainer", Location());
+  for (auto& [name, metric] : metrics) {
+    if (metric.rank() == 0 && !IsComplex(metric.dtype())) continue;
+    metric = metric.Reject("the metric '", name, "' must be one real number, but is ",
+                           metric.type_name());
+  }
+  return metrics;
+}
+
+}  // namespace
+
+std::string TrainEntry(int64_t batch_size) { return absl::StrCat("train", batch_size); }
+std::string EvaluateEntry(int64_t batch_size) { return absl::StrCat("evaluate", batch_size); }
+
+std::vector<std::string> AddTrainEntries(Program& program, const StepBuilder& train,
+                                         const NamedArrays& data, const Epochs& epochs,
+                                         const TrainerOptions& options) {
+  const Variable position = program.Buffer(kPosition, Array::Scalar<int64_t>(0));
+  const Variable seed = program.Buffer(kSeed, Array::Scalar<int64_t>(options.seed));
+  const Variable order = program.Buffer(kOrder, DType::kI64, {epochs.examples()});
+  std::map<std::string, Variable> resident, logs;
+  for (const auto& [name, array] : data) {
+    resident[name] = program.Buffer(kDataPrefix + name, array.dtype(), array.shape());
+  }
+
+  for (int64_t size : epochs.BatchSizes()) {
+    const Tensor offset = Rem(position, epochs.length());
+    const Tensor numbers = IndexSelect(order, 0, offset + program.Iota({size}, 0));
+    std::map<std::string, Tensor> picked;
+    for (const auto& [name, all] : resident) picked[name] = IndexSelect(all, 0, numbers);
+    const Batch batch = options.data_on_device ? Batch(picked) : InputBatch(program, data, size);
+
+    // A step that the user skips is still logged, and the position still moves on.
+    NamedTensors metrics;
+    When(program.Full(DType::kBool, {}, true), [&] { metrics = CheckMetrics(train(batch)); });
+    const Shape ring = {std::min(options.steps_per_report, epochs.steps())};
+    const Tensor is_place =
+        Equal(program.Iota(ring, 0), Rem(Quot(offset, epochs.batch_size()), ring[0]));
+    for (const auto& [name, metric] : metrics) {
+      if (!logs.contains(name))
+        logs[name] = program.Buffer(kLogPrefix + name, DType::kF64, ring, Zeros());
+      logs[name].Assign(Select(is_place, Convert(metric, DType::kF64), logs[name]));
+    }
+    position.Assign(position + size);
+    seed.Assign(seed);
+    program.AddEntry(TrainEntry(size), {});
+  }
+  std::vector<std::string> names(logs.size());
+  std::ranges::transform(logs, names.begin(), [](const auto& log) { return log.first; });
+  return names;
+}
+
+void AddEvaluateEntries(Program& program, const Epochs& epochs, const TrainerOptions& options) {
+  for (int64_t size : epochs.BatchSizes()) {
+    const Batch batch = InputBatch(program, options.evaluation_data, size);
+    program.AddEntry(EvaluateEntry(size), CheckMetrics(options.evaluate(batch)));
+  }
+}
+
+}  // namespace trainer
+}  // namespace argand

@@ -1,0 +1,25 @@
+// Checkpoints: a state as a safetensors file, under the state's own names.
+//
+// State whose name begins with "transient." is neither saved nor expected.
+#pragma once
+
+#include <string>
+
+#include "runtime/state.h"
+
+namespace argand {
+
+// Waits for the replays that are queued. Writing is atomic.
+absl::Status SaveCheckpoint(const State& state, const std::string& path);
+
+// The file's value for each of the state's buffers, in that buffer's dtype; others are ignored.
+// A name that is missing, a wrong shape and a value that does not fit are refused by name.
+absl::StatusOr<NamedArrays> ReadCheckpoint(const State& state, const std::string& path);
+
+// Writes all of those values, or none. Steps need no new capture.
+absl::Status LoadCheckpoint(State& state, const std::string& path);
+
+// As Array::ConvertTo, but whole floats may become integers: PyTorch keeps `step` in f32.
+absl::StatusOr<Array> ConvertStored(const Array& stored, DType dtype);
+
+}  // namespace argand

@@ -1,0 +1,1 @@
+argand_test(trainer_test STAND_IN SOURCES trainer_test.cc LIBRARIES argand_conformance gpusim_probe)
