@@ -9,5 +9,6 @@ argand_library(argand_codegen MLIR
           cpu/loops.cc cpu/matmul.cc cpu/scatter.cc cpu/vectorization.cc
           cuda/convolution_call.cc
           cuda/library_calls.cc cuda/scatter.cc cuda/team.cc cuda/threads.cc
+          cpu/fft.cc cpu/fft_routines.cc cuda/fft_call.cc
   PUBLIC argand_artifact
   PRIVATE argand_math argand_passes lldCommon lldELF)

@@ -125,6 +125,7 @@ class Scalarizer {
     if (auto iota = dyn_cast<ir::IotaOp>(op)) {
       return Add({.kind = Kind::kIndex, .dtype = dtype, .index = at.coordinates[iota.getAxis()]});
     }
+    if (auto fft = dyn_cast<ir::FftOp>(op)) return Bin(fft, at, part);
     if (isa<ir::ConcatOp>(op)) return Choose(op, at, part);
     if (auto gather = dyn_cast<ir::GatherOp>(op)) return Gathered(gather, at, part);
     if (isa<ir::ScanOp>(op)) return PartOf(Scanned(op, flat), part);
@@ -212,6 +213,30 @@ class Scalarizer {
     return Looped(kind, op, flat, space_.Flat(/*reduced=*/false));
   }
 
+  // The loops keep one line's bins at a time, and go through them along axes of their own.
+  const Node* Bin(ir::FftOp fft, const Position& at, int part) {
+    Node node{.kind = Kind::kFft,
+              .dtype = RealOf(ir::DTypeOf(fft.getX())),
+              .op = fft,
+              .index = at.coordinates[fft.getAxes().back()],
+              .number = part,
+              .axes = space_.AxesOf(space_.Flat(/*reduced=*/false))};
+    if (fusion_.getSchedule() != ir::Schedule::kFft ||
+        !llvm::hasSingleElement(fusion_.getBody()->getOps<ir::FftOp>()) ||
+        ir::CountPoints(space_.axes(), true) != ir::ShapeOf(fft.getX())[fft.getAxes().back()]) {
+      Refuse(fft, "does not fit the loops of its fusion");
+      return Add(std::move(node));
+    }
+    llvm::append_range(indices_, at.coordinates);
+    for (int i = 0; i <= int{IsComplex(ir::DTypeOf(fft.getX()))}; ++i) {
+      node.operands.push_back(Operand(fft, 0, at, i));
+      if ((node.operands.back()->axes & space_.AxesOf(node.index)) != 0) {
+        Refuse(fft, "is read at another line than the one that is transformed");
+      }
+    }
+    return Add(std::move(node));
+  }
+
   void Refuse(mlir::Operation* op, const char* reason) {
     if (misfit_ == nullptr) std::tie(misfit_, reason_) = std::pair(op, reason);
   }
@@ -275,7 +300,8 @@ bool Body::FitsIn32Bits() const {
 mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion) {
   ir::Axes axes = ir::LoopsOf(fusion);
   // The other schedules know their axes by number.
-  const bool may_split = fusion.getSchedule() <= ir::Schedule::kScan;
+  const bool may_split =
+      fusion.getSchedule() <= ir::Schedule::kScan || fusion.getSchedule() == ir::Schedule::kFft;
   while (true) {
     Body body{.space = ir::IndexSpace(axes)};
     Scalarizer scalarizer(fusion, body);

@@ -23,6 +23,7 @@ struct Node {
     kScatter,   // The first operand, reduced over the points where the second is this position.
     kScan,      // The recurrence `op` of the decay's parts and x's parts. It may be complex.
     kProduct,   // The sum over the reduced axis of the two operands' product.
+    kFft,       // Part `number` of bin `index` of the transform `op` of a line's parts.
   };
 
   Kind kind;

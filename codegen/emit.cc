@@ -6,6 +6,7 @@
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dependencies.h"
 #include "ir/diagnostics.h"
+#include "ir/fft.h"
 #include "ir/indexing/position.h"
 
 namespace argand::codegen {
@@ -35,6 +36,10 @@ bool IsLegal(mlir::Operation* op, const passes::Machine& machine) {
   const DType dtype = ir::DTypeOf(op->getResult(0));
   const bool is_narrow = IsFloat(dtype) && ByteSize(dtype) == 2;
   if (isa<ir::ReduceOp>(op)) return !is_narrow;
+  if (auto fft = dyn_cast<ir::FftOp>(op); fft && !machine.is_gpu) {
+    return fft.getAxes().size() == 1 &&
+           HasKernel(fft.getTransform(), SignalShape(fft)[fft.getAxes()[0]], machine.vector_bytes);
+  }
   if (!isa<ir::MatmulOp>(op)) return true;
   return IsInexact(dtype) && ir::ShapeOf(op->getOperand(0)).back() > 1 &&
          (machine.is_gpu || !is_narrow);
@@ -51,7 +56,8 @@ mlir::LogicalResult VerifyTiles(ir::FusionOp fusion) {
   }
   for (mlir::Value result : fusion.getOutputs()) {
     if (ir::SizeOf(result) == ir::CountPoints(loops, /*reduced=*/false)) continue;
-    return ir::Reject(fusion) << "the schedule matmul cannot store an element for each k";
+    return ir::Reject(fusion) << "the schedule " << stringifyEnum(fusion.getSchedule())
+                              << " cannot store an element for each k";
   }
   return mlir::success();
 }
@@ -59,7 +65,8 @@ mlir::LogicalResult VerifyTiles(ir::FusionOp fusion) {
 // A fusion may be written by hand, or made for another machine.
 mlir::LogicalResult VerifyFitsMachine(ir::FusionOp fusion, const passes::Machine& machine) {
   const ir::Schedule schedule = fusion.getSchedule();
-  if (schedule == (machine.is_gpu ? ir::Schedule::kMatmul : ir::Schedule::kLibrary)) {
+  const bool is_tiled = schedule == ir::Schedule::kMatmul || schedule == ir::Schedule::kFft;
+  if (machine.is_gpu ? is_tiled : schedule == ir::Schedule::kLibrary) {
     return ir::Reject(fusion) << "the schedule " << stringifyEnum(schedule) << " is not for "
                               << machine.architecture;
   }
@@ -68,7 +75,7 @@ mlir::LogicalResult VerifyFitsMachine(ir::FusionOp fusion, const passes::Machine
     return ir::Reject(&op) << "has no kernel for " << ir::NameOf(op.getOperand(0)) << " on "
                            << machine.architecture << "; legalize comes first";
   }
-  return schedule == ir::Schedule::kMatmul ? VerifyTiles(fusion) : mlir::success();
+  return is_tiled ? VerifyTiles(fusion) : mlir::success();
 }
 
 mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, KernelModule& kernels,

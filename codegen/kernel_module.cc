@@ -29,6 +29,7 @@ Launch EmitSchedule(const Section& section) {
   const bool scatters = section.body.Has(Node::Kind::kScatter);
   if (section.machine.is_gpu)
     return scatters ? cuda::EmitScatter(section) : cuda::EmitThreads(section);
+  if (section.body.Has(Node::Kind::kFft)) return cpu::EmitFft(section);
   if (section.body.Has(Node::Kind::kProduct)) return cpu::EmitMatmul(section);
   return scatters ? cpu::EmitScatter(section) : cpu::EmitLoops(section);
 }

@@ -103,6 +103,7 @@ Val Scope::Compute(const Node& node) {
     case Kind::kScatter:
     case Kind::kScan:
     case Kind::kProduct:
+    case Kind::kFft:
       llvm_unreachable("a sum is used before the schedule has defined it");
   }
 }

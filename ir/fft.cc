@@ -20,7 +20,7 @@ Dims SignalShape(FftOp op) {
 Val BinWeights(Val bins, int64_t axis, int64_t length, double others) {
   Shape shape(bins.rank() - axis, 1);
   shape[0] = (length - 1) / 2;
-  if (shape[0] == 0) return bins.Scalar(1);
+  if (shape[0] == 0) return bins.builder().Full(RealOf(bins.dtype()), {}, 1);
   return Pad(bins.builder().Full(RealOf(bins.dtype()), shape, others), 0, 1, 1 - length % 2, 1);
 }
 
@@ -39,6 +39,22 @@ Val HermitianPart(Val bins, Dims axes, int64_t length) {
   if (length > 2) parts.push_back(Narrow(bins, axes.back(), 1, (length - 1) / 2));
   if (length % 2 == 0) parts.push_back(symmetric_plane(length / 2));
   return Concat(parts, axes.back());
+}
+
+bool IsSmooth(int64_t n) {
+  constexpr int64_t kLargestRadix = 31;
+  for (int64_t factor = 2; factor <= kLargestRadix; ++factor) {
+    while (n % factor == 0) n /= factor;
+  }
+  return n == 1;
+}
+
+bool HasKernel(Transform transform, int64_t length, int64_t vector_bytes) {
+  constexpr int64_t kMostBytes = 512 << 10;
+  // A real line goes in as half as many complex numbers.
+  const int64_t packed = IsReal(transform) ? 2 : 1;
+  return length > 1 && length % packed == 0 && IsSmooth(length) &&
+         length / packed <= kMostBytes / (2 * vector_bytes);
 }
 
 bool HasOneBatchStride(Transform transform, Dims shape, Dims axes) {

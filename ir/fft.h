@@ -5,9 +5,6 @@
 
 namespace argand::ir {
 
-// The largest prime factor in a length that a CPU's kernel takes.
-inline constexpr int64_t kLargestRadix = 31;
-
 inline bool IsReal(Transform transform) {
   return transform == Transform::kRfft || transform == Transform::kIrfft;
 }
@@ -27,6 +24,12 @@ Val BinWeights(Val bins, int64_t axis, int64_t length, double others);
 
 // The part of `bins` that an `irfft` does not ignore, which is the spectrum of a real signal.
 Val HermitianPart(Val bins, Dims axes, int64_t length);
+
+// Whether n has only the small prime factors that a CPU's kernel has passes for.
+bool IsSmooth(int64_t n);
+
+// Whether a CPU's kernel takes the length, with a vector of lines in the second-level cache.
+bool HasKernel(Transform transform, int64_t length, int64_t vector_bytes);
 
 // Whether cuFFT can take the tensor as it lies: the axes are neighbours, and all the others come
 // before them or, in a complex transform, after them.

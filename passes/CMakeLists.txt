@@ -8,10 +8,17 @@ argand_library(argand_passes MLIR
     convolution/grid.cc
     convolution/legalize.cc
     convolution/products.cc
+    fft/by_kernels.cc
+    fft/by_library.cc
+    fft/by_product.cc
+    fft/legalize_fft.cc
+    fft/regions.cc
+    fft/unit_roots.cc
     fusion/fuse.cc
     fusion/groups.cc
     fusion/outline.cc
     fusion/roots.cc
+    fusion/transforms.cc
     gradient_rules.cc
     indexed_ops.cc
     infer_dtypes.cc

@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
+#include "passes/fft/legalize_fft.h"
 #include "passes/indexed_ops.h"
 #include "passes/machine_pass.h"
 
@@ -163,6 +164,7 @@ class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
   using MachinePass::MachinePass;
 
   void runOnOperation() override {
+    LegalizeTransforms(getOperation(), machine());
     mlir::RewritePatternSet patterns(&getContext());
     patterns.add<Legalization<ir::MatmulOp, LegalizeMatmul>,
                  Legalization<ir::ReduceOp, LegalizeReduce>>(&getContext(), machine());

@@ -111,6 +111,10 @@ class Splitter {
           return Matmul(lhs, FullPartsOf(matmul.getRhs()));
         })
         .Case([&](ir::ScanOp scan) { return Scanned(scan); })
+        .Case([&](ir::FftOp fft) {
+          const Val bins = Transformed(fft);
+          return Parts{Real(bins), Imag(bins)};
+        })
         .Case([&](ir::ComplexOp) { return converted({z.re, w.re}); })
         .Case([&](ir::ConvertOp) { return converted(z); })
         .Case([&](ir::NegOp) { return -z; })
@@ -148,6 +152,7 @@ class Splitter {
     return llvm::TypeSwitch<mlir::Operation*, Val>(op)
         .Case([&](ir::RealOp) { return z.re; })
         .Case([&](ir::ImagOp) { return z.im; })
+        .Case([&](ir::FftOp fft) { return Transformed(fft); })
         .Case([&](ir::AbsOp) { return Abs(z); })
         .Case([&](ir::ConvertOp) { return NotEqual(z, {z.re.Scalar(0), z.re.Scalar(0)}); })
         .Case([&](ir::CompareOp compare) {
@@ -155,6 +160,12 @@ class Splitter {
           return compare.getComparison() == ir::Comparison::kEq ? Equal(z, w) : NotEqual(z, w);
         })
         .Default(Val());
+  }
+
+  // A transform stays complex, and its kernel keeps the parts apart.
+  Val Transformed(ir::FftOp fft) {
+    const Parts z = FullPartsOf(fft.getX());
+    return b_.Remake(fft, HoldsComplex(fft.getX()) ? Complex(z.re, z.im) : z.re);
   }
 
   // A partwise op on one part of each complex operand.

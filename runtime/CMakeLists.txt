@@ -23,7 +23,7 @@ argand_library(argand_runtime
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
     cuda/backend.cc cuda/blas.cc cuda/branches.cc cuda/context.cc cuda/driver.cc cuda/executable.cc
-    cuda/module.cc cuda/uploader.cc)
+    cuda/fft.cc cuda/module.cc cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDA_INCLUDE_DIR})
   if(CUDNN_INCLUDE_DIR)

@@ -14,4 +14,6 @@ Launch EmitLoops(const Section& section);
 Launch EmitMatmul(const Section& section);
 Launch EmitScatter(const Section& section);
 
+Launch EmitFft(const Section& section);
+
 }  // namespace argand::codegen::cpu

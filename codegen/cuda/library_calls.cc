@@ -2,6 +2,7 @@
 #include "codegen/cuda/library_calls.h"
 
 #include "codegen/cuda/convolution_call.h"
+#include "codegen/cuda/fft_call.h"
 #include "ir/indexing/matrix_view.h"
 
 namespace argand::codegen::cuda {
@@ -87,6 +88,9 @@ mlir::LogicalResult DescribeLibraryCall(ir::FusionOp fusion, const Placement& pl
   while (auto reshape = result.getDefiningOp<ir::ReshapeOp>()) result = reshape.getX();
   if (auto op = result.getDefiningOp<ir::ConvolutionOp>(); op && results.size() == 1) {
     return DescribeConvolution(op, placement, node);
+  }
+  if (auto fft = result.getDefiningOp<ir::FftOp>(); fft && results.size() == 1) {
+    return DescribeFftCall(fusion, fft, placement, node);
   }
   auto matmul = result.getDefiningOp<ir::MatmulOp>();
   if (!matmul || results.size() > 1) return ir::Reject(fusion) << "is no call of a known library";

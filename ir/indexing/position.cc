@@ -124,6 +124,11 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
     return PartPosition(space, concat, operand.getOperandNumber(), result);
   }
   Coordinates at = result.coordinates;
+  if (auto fft = dyn_cast<FftOp>(operand.getOwner())) {
+    // The whole line is read, whichever of its bins are wanted.
+    at[fft.getAxes().back()] = space.Flat(/*reduced=*/true);
+    return Position{at};
+  }
   llvm::TypeSwitch<mlir::Operation*>(operand.getOwner())
       .Case([&](ReshapeOp op) { at = Unreshape(space, at, ShapeOf(op.getResult()), shape); })
       .Case([&](TransposeOp op) {

@@ -1,6 +1,7 @@
 #include "passes/fusion/groups.h"
 
 #include "ir/signature.h"
+#include "passes/fusion/transforms.h"
 #include "passes/launch_order.h"
 
 namespace argand::passes {
@@ -9,6 +10,7 @@ namespace {
 using ir::Schedule;
 
 Schedule ScheduleOf(mlir::Operation* op, const ir::Axes& axes, const Machine& machine) {
+  if (isa<ir::FftOp>(op)) return machine.is_gpu ? Schedule::kLibrary : Schedule::kFft;
   if (isa<ir::MatmulOp>(op)) return machine.is_gpu ? Schedule::kLibrary : Schedule::kMatmul;
   if (isa<ir::ScanOp>(op)) return Schedule::kScan;
   if (isa<ir::ScatterOp>(op)) return Schedule::kScatter;
@@ -35,6 +37,12 @@ bool VisitsOnlyResults(const Group& group) {
 Decision FitsLoops(const Group& guest, const Group& host) {
   if (host.schedule == Schedule::kLibrary) {
     return OnlyReshapes(guest, host) ? Decision::Yes() : Decision::No("one is a library call");
+  }
+  if (host.schedule == Schedule::kFft || guest.schedule == Schedule::kFft) {
+    const bool fits = guest.schedule == Schedule::kLoop &&
+                      ir::CountPoints(guest.axes) == ir::CountPoints(host.axes, /*reduced=*/false);
+    return fits ? Decision::Yes()
+                : Decision::No("a transform fuses only with elementwise work on its result");
   }
   if (guest.schedule == Schedule::kLoop) {
     const int64_t points = ir::CountPoints(guest.axes);
@@ -90,9 +98,10 @@ const Group& HostOf(const Group& a, const Group& b) {
 Groups::Groups(mlir::func::FuncOp entry, const Roots& roots, const Machine& machine)
     : sources_(roots) {
   for (mlir::Operation* op : roots.ops()) {
-    const ir::Axes axes = ir::DomainOf(op);
-    Group& group =
-        groups_.emplace_back(Group{.schedule = ScheduleOf(op, axes, machine), .axes = axes});
+    const ir::FftOp fft = TransformAt(op, roots);
+    const ir::Axes axes = fft ? TransformDomain(op, fft) : ir::DomainOf(op);
+    Group& group = groups_.emplace_back(
+        Group{.schedule = ScheduleOf(fft ? fft : op, axes, machine), .axes = axes});
     Root& root = roots_.emplace_back(Root{.op = op, .number = roots_.size(), .group = &group});
     group.roots = {&root};
     root_of_[root.value()] = &root;

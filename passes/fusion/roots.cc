@@ -5,6 +5,7 @@
 #include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
 #include "ir/signature.h"
+#include "passes/fusion/transforms.h"
 
 namespace argand::passes {
 namespace {
@@ -103,6 +104,7 @@ Roots::Roots(mlir::func::FuncOp entry, const Machine& machine) {
     values_.erase(op.getResult(0));
     op.erase();
   }
+  for (ir::FftOp fft : entry.getOps<ir::FftOp>()) IsolateTransform(fft, machine);
   StoreWhereCheaper(entry, machine);
   for (mlir::Operation& op : entry.front().without_terminator()) {
     if (values_.contains(op.getResult(0))) ops_.push_back(&op);
@@ -197,11 +199,26 @@ void Roots::ReadInPlace(mlir::OpOperand& operand, mlir::Value stored) {
   values_.insert(stored.getDefiningOp<ir::ConstantOp>() ? CopyFor(*use) : stored);
 }
 
+void Roots::IsolateTransform(ir::FftOp fft, const Machine& machine) {
+  if (!IsSource(fft)) values_.insert(machine.is_gpu ? fft.getResult() : UsedBins(fft));
+  if (!machine.is_gpu) return;
+  mlir::Value stored = fft.getX();
+  while (!IsSource(stored) && stored.getDefiningOp<ir::ReshapeOp>()) {
+    stored = stored.getDefiningOp()->getOperand(0);
+  }
+  // cuFFT reads memory, and destroys the operand of an irfft.
+  if (fft.getTransform() == ir::Transform::kIrfft) {
+    values_.insert(CopyFor(fft.getXMutable()));
+  } else if (!IsSource(stored)) {
+    values_.insert(stored);
+  }
+}
+
 void Roots::StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine) {
   llvm::DenseMap<mlir::Value, Cost> costs;
   for (mlir::Operation& op : entry.front().without_terminator()) {
     const mlir::Value value = op.getResult(0);
-    if (IsSource(value)) continue;
+    if (IsSource(value) || isa<ir::FftOp>(op)) continue;
     Cost cost{.instructions = InstructionsOf(&op)};
     for (mlir::Value operand : op.getOperands()) {
       if (IsSource(operand)) {

@@ -31,6 +31,7 @@ class Roots {
   mlir::Value WindowedSource(mlir::OpOperand& operand) const;
   // Puts `stored` in memory, and gives `operand` its own copy of the views in between.
   void ReadInPlace(mlir::OpOperand& operand, mlir::Value stored);
+  void IsolateTransform(ir::FftOp fft, const Machine& machine);
   void StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine);
 
   llvm::DenseSet<mlir::Value> values_;

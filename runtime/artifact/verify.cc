@@ -109,6 +109,39 @@ absl::Status VerifyGemv(const schema::GemvT& g, const std::vector<schema::Operan
   return VerifyProduct(g, operands, {Matrices{"A", g.m, g.n, g.lda}, x, y});
 }
 
+absl::Status VerifyFft(const schema::FftT& fft, const std::vector<schema::Operand>& operands) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("transform", fft.transform));
+  ARGAND_RETURN_IF_ERROR(CheckKnown("dtype", fft.dtype));
+  const auto dtype = static_cast<DType>(fft.dtype);
+  if (!IsComplex(dtype)) return InvalidArgument("a spectrum cannot have dtype ", NameOf(dtype));
+  ARGAND_RETURN_IF_ERROR(CheckRange("the transform's rank", std::ssize(fft.lengths), 1, 3));
+  Shape signal = fft.lengths;
+  signal.insert(signal.begin(), fft.batch);
+  ARGAND_RETURN_IF_ERROR(CheckRange("each length, and the batch,", std::ranges::min(signal), 1));
+  const bool from_real = fft.transform == schema::Transform::Rfft;
+  const bool to_real = fft.transform == schema::Transform::Irfft;
+  if (operands.size() != 2 || !operands[1].written() || (to_real && !operands[0].written())) {
+    return InvalidArgument("a transform needs two operands; it writes the last, and an irfft both");
+  }
+  Shape spectrum = signal;
+  if (from_real || to_real) {
+    if (fft.interleaved) return InvalidArgument("real transforms cannot be interleaved");
+    spectrum.back() = signal.back() / 2 + 1;
+  }
+  for (const auto& [operand, real] : {std::pair(operands[0], from_real), {operands[1], to_real}}) {
+    const std::optional<int64_t> bytes =
+        real ? CheckedByteSize(RealOf(dtype), signal) : CheckedByteSize(dtype, spectrum);
+    if (!bytes || *bytes > operand.bytes()) {
+      return InvalidArgument("the transform reaches beyond an operand's ", operand.bytes(),
+                             " bytes");
+    }
+    if (operand.offset() % ByteSize(dtype) != 0) {
+      return InvalidArgument("a transform's operand is misaligned at offset ", operand.offset());
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status VerifyCpuKernel(const schema::CpuKernelT& kernel) {
   ARGAND_RETURN_IF_ERROR(CheckRange("the task count", kernel.tasks, 0, kMaxCpuTasks));
   return CheckRange("the scratch size", kernel.scratch_bytes, 0, kMaxScratchBytes);
@@ -132,6 +165,7 @@ absl::Status VerifyWork(const schema::NodeT& node, schema::Target target) {
     }
     if (const auto* call = work.AsConvolution()) return VerifyConvolution(*call, node.operands);
     if (const auto* gemm = work.AsGemm()) return VerifyGemm(*gemm, node.operands);
+    if (const auto* fft = work.AsFft()) return VerifyFft(*fft, node.operands);
     if (const auto* gemv = work.AsGemv()) return VerifyGemv(*gemv, node.operands);
   }
   return InvalidArgument("it holds no work for target ", NameOf(static_cast<DeviceKind>(target)));

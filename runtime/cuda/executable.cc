@@ -5,6 +5,7 @@
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/branches.h"
 #include "runtime/cuda/dnn.h"
+#include "runtime/cuda/fft.h"
 #include "runtime/cuda/module.h"
 #include "support/status.h"
 
@@ -21,6 +22,7 @@ struct Branch {
   Owned<CUevent> boundary;
   std::unique_ptr<Dnn> dnn;
   std::optional<Blas> blas;
+  FftPlans fft_plans;
 };
 
 struct Node {
@@ -115,6 +117,9 @@ class CudaExecutable final : public Executable {
         return PrepareKernel(*node.description->work.AsCudaKernel(), node);
       case schema::Work::Convolution:
         return PrepareConvolution(branches_[node.placement.branch], node);
+      case schema::Work::Fft:
+        return branches_[node.placement.branch].fft_plans.Prepare(context_, StreamOf(node),
+                                                                  *node.description->work.AsFft());
       case schema::Work::Gemm:
       case schema::Work::Gemv:
         return PrepareBlas(branches_[node.placement.branch], StreamOf(node));
@@ -133,6 +138,8 @@ class CudaExecutable final : public Executable {
         return SubmitKernel(*work.AsCudaKernel(), node);
       case schema::Work::Convolution:
         return branch.dnn->Submit(*work.AsConvolution(), node.operands);
+      case schema::Work::Fft:
+        return branch.fft_plans.Submit(*work.AsFft(), node.operands);
       case schema::Work::Gemm:
         return branch.blas->Submit(*work.AsGemm(), node.operands);
       case schema::Work::Gemv:

@@ -33,3 +33,4 @@ argand_test(training_test STAND_IN
   LIBRARIES argand_conformance gpusim_probe nlohmann_json::nlohmann_json)
 set_property(SOURCE optimizers_test.cc PROPERTY
   COMPILE_DEFINITIONS ARGAND_TORCH_OPTIMIZERS="${CMAKE_CURRENT_SOURCE_DIR}/torch_optimizers.json")
+argand_test(fft_conformance_test STAND_IN SOURCES fft_test.cc LIBRARIES argand_conformance)

@@ -26,6 +26,15 @@ class ErrorsTest : public testing::Test {
   Variable w;
 };
 
+TEST_F(ErrorsTest, TransformsCheckTheirAxesAndSizes) {
+  EXPECT_MISTAKE(Rfft(z), "rfft: needs real numbers, but got c64[4]");
+  EXPECT_MISTAKE(Fft(Sum(x)), "fft: needs 1 to 3 axes of f32[], but got 0");
+  EXPECT_MISTAKE(Fft(x, 2), "fft: f32[2,3] has no axis 2");
+  EXPECT_MISTAKE(Ifft(x, {0, 1}, {{4}}), "ifft: needs a size for each of 2 axes, but got 1");
+  EXPECT_MISTAKE(Irfft(Slice(z, 0, 0, 1)),
+                 "irfft: the length must be positive, but is 0 for axis 0 of c64[1]");
+}
+
 TEST_F(ErrorsTest, OperatorsAndFunctionsNameTheOpAndTheTypes) {
   EXPECT_MISTAKE(x + z, "add: shapes must broadcast, but got f32[2,3] and c64[4]");
   EXPECT_MISTAKE(w * z, "mul: shapes must broadcast, but got f32[3] and c64[4]");

@@ -49,4 +49,7 @@ endif()
 gpusim_library(cublas 13 cublas/handle.cc cublas/product.cc cublas/routines.cc)
 target_link_libraries(gpusim_cublas PRIVATE gpusim_cuda)
 
+gpusim_library(cufft 12 cufft/plans.cc cufft/transform.cc)
+target_link_libraries(gpusim_cufft PRIVATE gpusim_cuda)
+
 add_subdirectory(tests)

@@ -104,6 +104,19 @@ TEST_F(ArtifactTest, RefusesMatricesOutsideTheirOperands) {
   EXPECT_THAT(Build(), FailsWith("3 by 4 with leading dimension 2"));
 }
 
+TEST_F(ArtifactTest, RefusesATransformThatItsOperandsCannotServe) {
+  node(1).work.Set(schema::FftT{
+      .transform = schema::Transform::Rfft, .dtype = schema::DType::C64, .lengths = {6}});
+  ASSERT_OK(Build());
+  schema::FftT& fft = *node(1).work.AsFft();
+  fft.batch = 2;
+  EXPECT_THAT(Build(), FailsWith("reaches beyond an operand's 24 bytes"));
+  fft.interleaved = true;
+  EXPECT_THAT(Build(), FailsWith("real transforms cannot be interleaved"));
+  fft.lengths = {0};
+  EXPECT_THAT(Build(), FailsWith("must be at least 1"));
+}
+
 TEST_F(ArtifactTest, RefusesWorkForAnotherTarget) {
   builder_.program().target = schema::Target::Cpu;
   EXPECT_THAT(Build(), FailsWith("no work for target cpu"));

@@ -90,7 +90,8 @@ std::byte* Perform(Accessor& memory, Counters& counters, const Access& access) {
     if (access.mode == Access::kScratch) host = memory.Clobber(piece, access.bytes);
     for (const auto& [mode, use] :
          {std::pair{Access::kRead, Use::kRead}, std::pair{Access::kWrite, Use::kWrite}}) {
-      if (access.mode != mode && access.mode != Access::kUpdate) continue;
+      const bool consumes = access.mode == Access::kConsume && use == Use::kRead;
+      if (access.mode != mode && access.mode != Access::kUpdate && !consumes) continue;
       host = memory.Touch(use, piece, access.bytes);
       counters.bytes_moved += access.bytes;
     }
@@ -147,6 +148,10 @@ void Enqueue(const Owner& owner, CUstream stream, const std::string& routine,
                                   [&] { return Perform(memory, machine.counters, access); }));
       }
       compute(pointers);
+      for (const Access& access : accesses) {
+        if (access.mode != Access::kConsume) continue;
+        for (const uint64_t piece : Pieces(access)) memory.Clobber(piece, access.bytes);
+      }
     };
     driver.Enqueue(driver.GetStream(stream), MakeWork(machine, owner.device, routine, run));
     ++driver.library_calls[routine];

@@ -20,6 +20,7 @@ struct Access {
     kRead,
     kWrite,
     kUpdate,   // Read, then written.
+    kConsume,  // Read, then left undefined.
     kScratch,  // Left undefined, as a workspace is.
   };
   struct Repeat {

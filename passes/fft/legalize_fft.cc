@@ -1,0 +1,110 @@
+// A transform runs in stages, on compact data: an axis is padded just before its stage, and cut
+// down just after it, so no other stage sees the zeros or the unused bins.
+#include "passes/fft/legalize_fft.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include "passes/fft/forms.h"
+
+namespace argand::passes {
+namespace fft {
+namespace {
+
+using ir::Val;
+
+class Stages {
+ public:
+  Stages(ir::FftOp op, const Machine& machine)
+      : op_(op),
+        machine_(machine),
+        from_(ir::ShapeOf(op.getX())),
+        to_(ir::ShapeOf(op.getResult())),
+        given_(Support(op.getX())),
+        kept_(Demand(op.getResult())) {
+    for (int64_t axis : llvm::seq<int64_t>(std::ssize(to_))) {
+      if (llvm::is_contained(op.getAxes(), axis)) continue;
+      if (Count(given_[axis]) < Count(kept_[axis])) kept_[axis] = given_[axis];
+      given_[axis] = kept_[axis];
+    }
+  }
+
+  Val Build(Val x) {
+    x = Compact(x, given_);
+    for (const Problem& stage : Plan(x)) x = Run(stage, x);
+    for (auto [axis, spans] : llvm::enumerate(kept_)) x = Expand(x, axis, spans, to_[axis]);
+    return x;
+  }
+
+ private:
+  Problem Over(ir::Dims axes) {
+    Problem problem = {op_.getTransform(), axes.vec(), SignalShape(op_)[axes.back()]};
+    if (axes.back() != op_.getAxes().back()) problem.transform = problem.complex();
+    return problem;
+  }
+
+  // The halved axis is the first to go forward, and the last to come back.
+  llvm::SmallVector<Problem> Plan(Val x) {
+    const ir::Dims axes = op_.getAxes();
+    llvm::SmallVector<Problem> stages;
+    if (!machine_.is_gpu) {
+      for (int64_t axis : axes) stages.push_back(Over(axis));
+    } else if (axes.size() > 1 && PrefersProduct(Over(axes.back()), x)) {
+      stages = {Over(axes.drop_back()), Over(axes.back())};
+    } else {
+      stages = {Over(axes)};
+    }
+    if (!ir::IsInverse(op_.getTransform())) std::ranges::reverse(stages);
+    return stages;
+  }
+
+  Val Run(const Problem& stage, Val x) {
+    if (stage.axes.size() == 1 && PrefersProduct(stage, x)) {
+      return ByProduct(stage, x, given_[stage.axes[0]], kept_[stage.axes[0]]);
+    }
+    for (int64_t axis : stage.axes) x = Expand(x, axis, given_[axis], from_[axis]);
+    x = machine_.is_gpu ? ByLibrary(stage, x) : ByKernels(stage, x, machine_);
+    for (int64_t axis : stage.axes) x = Compact(x, axis, kept_[axis]);
+    return x;
+  }
+
+  bool PrefersProduct(const Problem& stage, Val x) {
+    // These bound the matrix, and the rounding error of a matmul's running sums.
+    constexpr int64_t kMostTerms = 512, kMostElements = 64 << 10;
+    const int64_t axis = stage.axes[0], given = Count(given_[axis]), kept = Count(kept_[axis]);
+    if (given > kMostTerms || kept > kMostElements / given) return false;
+    const int64_t real_bytes = ByteSize(RealOf(x.dtype()));
+    const int64_t from_parts = stage.transform == ir::Transform::kRfft ? 1 : 2;
+    const int64_t to_parts = stage.transform == ir::Transform::kIrfft ? 1 : 2;
+    const double instructions =
+        given * from_parts * llvm::alignTo(kept * to_parts, machine_.vector_bytes / real_bytes);
+    // A transform fuses with its neighbours, so on a CPU the product must win by a margin.
+    if (!machine_.is_gpu) return 2 * instructions < KernelInstructions(stage);
+
+    // cuFFT is bound by memory, to which the dropped numbers go and from which they come back.
+    const int64_t dropped = (from_[axis] - given) * from_parts + (to_[axis] - kept) * to_parts;
+    const double saved = 2.0 * dropped * real_bytes - instructions / machine_.ops_per_byte;
+    constexpr int64_t kExtraLaunches = 2;
+    const int64_t lines = x.size() / x.shape()[axis];
+    return saved * lines > kExtraLaunches * machine_.launch_bytes;
+  }
+
+  ir::FftOp op_;
+  const Machine& machine_;
+  const ir::Dims from_, to_;
+  Region given_, kept_;
+};
+
+}  // namespace
+}  // namespace fft
+
+void LegalizeTransforms(mlir::func::FuncOp entry, const Machine& machine) {
+  for (ir::FftOp op : llvm::to_vector(entry.getOps<ir::FftOp>())) {
+    if (ir::SizeOf(op.getX()) == 0) continue;
+    ir::Builder builder(op);
+    fft::Stages stages(op, machine);
+    op.replaceAllUsesWith(stages.Build(builder(op.getX())).value());
+    op.erase();
+  }
+}
+
+}  // namespace argand::passes
