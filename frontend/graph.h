@@ -58,6 +58,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
 
   const ProgramOptions& options() const { return options_; }
   const absl::Status& status() const { return status_; }
+  absl::Status TakeStatus() { return std::exchange(status_, {}); }
   Tensor Reject(const std::string& reason);
   // For a mistake with no program to blame: it fails whichever program uses the tensor.
   static Tensor Orphan(const std::string& reason) { return Of(Program()).Reject(reason); }

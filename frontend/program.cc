@@ -84,6 +84,7 @@ DType Program::default_dtype() const { return graph_->options().default_dtype; }
 std::vector<Variable> Program::parameters() const { return graph_->Parameters(); }
 
 absl::Status Program::status() const { return graph_->status(); }
+absl::Status Program::TakeStatus() { return graph_->TakeStatus(); }
 
 absl::StatusOr<std::string> Program::ToMlir() const {
   ARGAND_ASSIGN_OR_RETURN(auto module, graph_->ToModule());

@@ -71,6 +71,9 @@ class Program {
 
   // "model.cc:12: matmul: contracted sizes must match, but ...", or OK.
   absl::Status status() const;
+  // The same, after which the program goes on as if the mistake had not been made. What the failed
+  // call had already assigned stays assigned.
+  absl::Status TakeStatus();
 
   // The program as text for argand-opt and argand-compile, with locations. Saving is atomic.
   absl::StatusOr<std::string> ToMlir() const;

@@ -1,0 +1,37 @@
+# The package is assembled in build/python/argand: the modules, their stubs, and links to the sources.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_hint OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hint})
+
+set(ARGAND_PACKAGE_DIR ${PROJECT_BINARY_DIR}/python/argand)
+file(MAKE_DIRECTORY ${ARGAND_PACKAGE_DIR})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/argand argand/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/argand/${entry} ${ARGAND_PACKAGE_DIR}/${entry} SYMBOLIC)
+endforeach()
+
+# argand_python_module(NAME SOURCES ... LIBRARIES ...)
+# Builds argand.NAME as the target NAME, and NAME.pyi as the target NAME_stub.
+function(argand_python_module name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN argand ${ARG_SOURCES})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${ARGAND_PACKAGE_DIR})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
+  nanobind_add_stub(${name}_stub MODULE ${name} OUTPUT ${ARGAND_PACKAGE_DIR}/${name}.pyi
+                    PYTHON_PATH ${ARGAND_PACKAGE_DIR} DEPENDS ${name})
+  install(TARGETS ${name} LIBRARY DESTINATION argand COMPONENT python)
+  install(FILES ${ARGAND_PACKAGE_DIR}/${name}.pyi DESTINATION argand COMPONENT python)
+endfunction()
+
+if(ARGAND_BUILD_COMPILER)
+  argand_python_module(_graph
+    SOURCES graph/binding.cc graph/functions.cc graph/module.cc graph/training.cc
+    LIBRARIES argand)
+  # These only pass arguments on, so optimising them would only slow the build.
+  target_compile_options(_graph PRIVATE -O0)
+endif()
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt)
+  add_subdirectory(runtime)
+endif()
