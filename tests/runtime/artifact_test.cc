@@ -107,6 +107,8 @@ TEST_F(ArtifactTest, RefusesMatricesOutsideTheirOperands) {
 TEST_F(ArtifactTest, RefusesATransformThatItsOperandsCannotServe) {
   node(1).work.Set(schema::FftT{
       .transform = schema::Transform::Rfft, .dtype = schema::DType::C64, .lengths = {6}});
+  EXPECT_THAT(Build(), FailsWith("it writes the last"));
+  node(1).operands[1] = schema::Operand(128, 128, 0, schema::Space::Arena, /*written=*/true);
   ASSERT_OK(Build());
   schema::FftT& fft = *node(1).work.AsFft();
   fft.batch = 2;
