@@ -36,7 +36,7 @@ class Dft {
     ByHalving(line);
     line.resize(chirp_.size());
     for (auto [x, chirp] : llvm::zip_equal(line, chirp_)) {
-      x = std::conj(x) * chirp / Extended(padded_);
+      x = std::conj(x) * chirp / static_cast<Extended>(padded_);
     }
   }
 

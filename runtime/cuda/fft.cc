@@ -10,15 +10,22 @@
 
 namespace argand::cuda {
 
-#define ARGAND_CUFFT_FUNCTIONS(F)                                                           \
-  F(Create)                                                                                 \
-  F(Destroy)                                                                                \
-  F(SetAutoAllocation)                                                                      \
-  F(MakePlanMany64) F(SetWorkArea) F(SetStream) F(ExecC2C) F(ExecR2C) F(ExecC2R) F(ExecZ2Z) \
-      F(ExecD2Z) F(ExecZ2D)
+#define ARGAND_CUFFT_FUNCTIONS(F) \
+  F(Create)                       \
+  F(Destroy)                      \
+  F(SetAutoAllocation)            \
+  F(MakePlanMany64)               \
+  F(SetWorkArea)                  \
+  F(SetStream)                    \
+  F(ExecC2C)                      \
+  F(ExecR2C)                      \
+  F(ExecC2R)                      \
+  F(ExecZ2Z)                      \
+  F(ExecD2Z)                      \
+  F(ExecZ2D)
 
 struct FftFunctions {
-#define ARGAND_DECLARE(name) decltype(&cufft##name) name = nullptr;
+#define ARGAND_DECLARE(name) decltype (&cufft##name)(name) = nullptr;
   ARGAND_CUFFT_FUNCTIONS(ARGAND_DECLARE)
 #undef ARGAND_DECLARE
 };
