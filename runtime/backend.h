@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 
 #include "runtime/artifact/signature.h"
+#include "runtime/device.h"
 #include "support/status.h"
 
 namespace argand {
@@ -61,6 +62,12 @@ class Backend {
   // Both have finished with the host's bytes when they return.
   virtual absl::Status Write(void* destination, std::span<const std::byte> source) = 0;
   virtual absl::Status Read(std::span<std::byte> destination, const void* source) = 0;
+
+  // Within the device, at any alignment.
+  virtual absl::Status Copy(void* destination, const void* source, int64_t bytes) = 0;
+
+  // Only an asynchronous device has streams.
+  virtual absl::Status Order(StreamOrder order, void* stream) { return absl::OkStatus(); }
 
   // Needs no lock.
   virtual absl::Status Synchronize() = 0;

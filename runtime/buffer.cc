@@ -78,6 +78,21 @@ absl::StatusOr<Array> Buffer::Read() {
   return value;
 }
 
+absl::Status Buffer::CopyFrom(const BorrowedBuffer& source) {
+  ARGAND_RETURN_IF_ERROR(CheckType(source.dtype, source.shape));
+  initial_.reset();
+  ARGAND_RETURN_IF_ERROR(Materialise());
+  ARGAND_RETURN_IF_ERROR(backend_.Copy(memory_.get(), source.data, signature_.bytes()));
+  given_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Buffer::CopyTo(const BorrowedBuffer& destination) {
+  ARGAND_RETURN_IF_ERROR(CheckType(destination.dtype, destination.shape));
+  ARGAND_RETURN_IF_ERROR(Materialise());
+  return backend_.Copy(destination.data, memory_.get(), signature_.bytes());
+}
+
 absl::Status Buffer::Borrow(const BorrowedBuffer& memory) {
   ARGAND_RETURN_IF_ERROR(CheckType(memory.dtype, memory.shape));
   if (signature_.bytes() > 0) {

@@ -40,6 +40,10 @@ class Buffer {
   absl::Status Write(const Array& value);
   absl::StatusOr<Array> Read();
 
+  // As Write and Read, with memory on the device.
+  absl::Status CopyFrom(const BorrowedBuffer& source);
+  absl::Status CopyTo(const BorrowedBuffer& destination);
+
   absl::Status Borrow(const BorrowedBuffer& memory);
   // Leaves the buffer with no memory and no value.
   absl::Status Release();

@@ -19,4 +19,9 @@ const std::string& Device::name() const { return backend_->description().name; }
 
 const std::string& Device::architecture() const { return backend_->description().architecture; }
 
+absl::Status Device::Order(StreamOrder order, void* stream) const {
+  const auto lock = backend_->Lock();
+  return backend_->Order(order, stream);
+}
+
 }  // namespace argand

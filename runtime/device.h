@@ -20,6 +20,13 @@ struct DeviceOptions {
   int threads = 0;
 };
 
+enum class StreamOrder {
+  // The device's later work waits for all that is in the stream.
+  kAfterStream,
+  // The stream's later work waits for all that the device has queued.
+  kBeforeStream,
+};
+
 // A pool of threads or a queue on a GPU. Its work happens in the order of the calls that ask for
 // it.
 //
@@ -37,6 +44,10 @@ class Device {
 
   // What to compile for, such as "x86-64-v3" or "sm_90".
   const std::string& architecture() const;
+
+  // Orders a GPU's queue with another library's CUstream, or with null, the default stream. The
+  // host does not wait. On the CPU it does nothing.
+  absl::Status Order(StreamOrder order, void* stream) const;
 
  private:
   friend class State;

@@ -75,15 +75,16 @@ class Step::Impl {
     state_->unread_faults.reserve(state_->unread_faults.capacity() + 1);
   }
 
-  absl::Status SetInput(const std::string& name, const Array& value) {
+  // The input, in memory of the step's own, if it has this type.
+  absl::StatusOr<Buffer*> OwnInput(const std::string& name, DType dtype, const Shape& shape) {
     ARGAND_ASSIGN_OR_RETURN(Buffer* const input, Find(BufferRole::kInput, name));
     if (input->borrowed()) {
-      ARGAND_RETURN_IF_ERROR(input->CheckType(value.dtype(), value.shape()));
+      ARGAND_RETURN_IF_ERROR(input->CheckType(dtype, shape));
       prepared_version_.reset();
       has_values_ = false;
       ARGAND_RETURN_IF_ERROR(input->Release());
     }
-    return input->Write(value);
+    return input;
   }
 
   absl::Status Borrow(BufferRole role, const std::string& name, const BorrowedBuffer& memory) {
@@ -120,13 +121,12 @@ class Step::Impl {
     return backend().description().asynchronous ? absl::OkStatus() : state_->Synchronize();
   }
 
-  absl::StatusOr<Array> ReadOutput(const std::string& name) {
+  absl::StatusOr<Buffer*> ReplayedOutput(const std::string& name) {
     ARGAND_ASSIGN_OR_RETURN(Buffer* const output, Find(BufferRole::kOutput, name));
     if (!replayed_) {
       return absl::FailedPreconditionError(output->label() + " has no value before a replay");
     }
-    ARGAND_RETURN_IF_ERROR(state_->Synchronize());
-    return output->Read();
+    return output;
   }
 
  private:
@@ -228,7 +228,20 @@ const EntrySignature& Step::signature() const { return impl_->signature(); }
 
 absl::Status Step::SetInput(const std::string& name, const Array& value) {
   const auto lock = impl_->backend().Lock();
-  return impl_->SetInput(name, value);
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const input, impl_->OwnInput(name, value.dtype(), value.shape()));
+  return input->Write(value);
+}
+
+absl::Status Step::CopyInput(const std::string& name, const BorrowedBuffer& source) {
+  const auto lock = impl_->backend().Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const input, impl_->OwnInput(name, source.dtype, source.shape));
+  return input->CopyFrom(source);
+}
+
+absl::Status Step::CopyOutput(const std::string& name, const BorrowedBuffer& destination) const {
+  const auto lock = impl_->backend().Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const output, impl_->ReplayedOutput(name));
+  return output->CopyTo(destination);
 }
 
 absl::Status Step::BindInput(const std::string& name, const BorrowedBuffer& memory) {
@@ -253,7 +266,9 @@ absl::Status Step::Replay() {
 
 absl::StatusOr<Array> Step::ReadOutput(const std::string& name) const {
   const auto lock = impl_->backend().Lock();
-  return impl_->ReadOutput(name);
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const output, impl_->ReplayedOutput(name));
+  ARGAND_RETURN_IF_ERROR(impl_->state().Synchronize());
+  return output->Read();
 }
 
 absl::Status Step::Synchronize() const {

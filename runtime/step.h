@@ -44,6 +44,11 @@ class Step {
   absl::Status BindInput(const std::string& name, const BorrowedBuffer& memory);
   absl::Status BindOutput(const std::string& name, const BorrowedBuffer& memory);
 
+  // As SetInput and ReadOutput, with the caller's memory on the device, at any alignment. The copy
+  // joins the queue: the memory must last until it has run, and a bad index is reported later.
+  absl::Status CopyInput(const std::string& name, const BorrowedBuffer& source);
+  absl::Status CopyOutput(const std::string& name, const BorrowedBuffer& destination) const;
+
   // Allocates and captures, which the next replay would otherwise do. Runs nothing.
   absl::Status Prepare();
 

@@ -113,6 +113,10 @@ class CpuBackend final : public Backend {
     return absl::OkStatus();
   }
 
+  absl::Status Copy(void* destination, const void* source, int64_t bytes) override {
+    return Write(destination, {static_cast<const std::byte*>(source), static_cast<size_t>(bytes)});
+  }
+
   absl::Status Synchronize() override { return absl::OkStatus(); }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,

@@ -22,6 +22,11 @@ absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Start(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
+  if (IsForked()) {
+    // The handles name threads of the parent, so they can be neither joined nor detached.
+    for (Worker& worker : workers_) std::construct_at(&worker.thread);
+    return;
+  }
   stopping_.store(true);
   invited_.Notify();
   for (Worker& worker : workers_) {
@@ -39,6 +44,7 @@ void ThreadPool::Run(Job& job) {
 void ThreadPool::Forget(Job& job) {
   Job* expected = &job;
   job_.compare_exchange_strong(expected, nullptr);
+  if (IsForked()) return;
   for (const Worker& worker : workers_) {
     while (worker.inside.load() == &job) std::this_thread::yield();
   }

@@ -1,6 +1,8 @@
 // Threads that stay alive between replays and help the caller with one job at a time.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cfenv>
 #include <memory>
@@ -46,7 +48,10 @@ class ThreadPool {
 
   explicit ThreadPool(int threads) : workers_(threads - 1) {}
   void Serve(int thread);
+  // A child of fork has no workers. Its jobs still run, on the caller alone.
+  bool IsForked() const { return getpid() != process_; }
 
+  pid_t process_ = getpid();
   std::vector<Worker> workers_;
   alignas(kCacheLine) std::atomic<uint64_t> invitations_ = 0;
   std::atomic<Job*> job_ = nullptr;

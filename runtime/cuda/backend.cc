@@ -50,6 +50,26 @@ class CudaBackend final : public Backend {
     return context_->Synchronize();
   }
 
+  absl::Status Copy(void* destination, const void* source, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    const Context::Scope scope(*context_);
+    return ARGAND_CUDA_CALL(context_->driver(), MemcpyDtoDAsync, AddressOf(destination),
+                            AddressOf(source), bytes, context_->queue());
+  }
+
+  // One event serves all calls, since a wait takes the event as it is at that moment.
+  absl::Status Order(StreamOrder order, void* stream) override {
+    const Context::Scope scope(*context_);
+    if (!handover_) {
+      ARGAND_ASSIGN_OR_RETURN(handover_, context_->NewEvent());
+    }
+    CUstream first = static_cast<CUstream>(stream), second = context_->queue();
+    if (order == StreamOrder::kBeforeStream) std::swap(first, second);
+    const Driver& driver = context_->driver();
+    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, EventRecord, handover_.get(), first));
+    return ARGAND_CUDA_CALL(driver, StreamWaitEvent, second, handover_.get(), 0);
+  }
+
   absl::Status Synchronize() override { return context_->Synchronize(); }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,
@@ -61,6 +81,7 @@ class CudaBackend final : public Backend {
  private:
   std::shared_ptr<Context> context_;
   Uploader uploader_;
+  Owned<CUevent> handover_;
 };
 
 }  // namespace
