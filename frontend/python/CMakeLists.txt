@@ -32,6 +32,4 @@ if(ARGAND_BUILD_COMPILER)
   # These only pass arguments on, so optimising them would only slow the build.
   target_compile_options(_graph PRIVATE -O0)
 endif()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt)
-  add_subdirectory(runtime)
-endif()
+add_subdirectory(runtime)

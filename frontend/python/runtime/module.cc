@@ -1,0 +1,181 @@
+// argand._runtime: loads and replays artifacts. It links no part of the compiler.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "frontend/python/runtime/call.h"
+#include "frontend/python/runtime/dlpack.h"
+#include "frontend/python/runtime/errors.h"
+#include "frontend/python/runtime/guards.h"
+#include "runtime/artifact/schema_generated.h"
+#include "runtime/data/safetensors.h"
+#include "support/file.h"
+#include "support/status.h"
+
+namespace argand::python {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+template <typename Function>
+auto WithoutGil(const Function& function) {
+  const nb::gil_scoped_release released;
+  return function();
+}
+
+void CheckWritten(const absl::Status& status) {
+  if (status.ok()) return;
+  PyErr_SetString(PyExc_OSError, std::string(status.message()).c_str());
+  throw nb::python_error();
+}
+
+int64_t BytesMoved(const Artifact& artifact) {
+  int64_t bytes = 0;
+  for (const auto& node : artifact.program().entries.front()->nodes) {
+    for (const schema::Operand& operand : node->operands) bytes += operand.bytes();
+  }
+  return bytes;
+}
+
+void BindArtifact(nb::module_& m) {
+  nb::class_<BufferSignature>(m, "Buffer")
+      .def_ro("name", &BufferSignature::name)
+      .def_prop_ro("role", [](const BufferSignature& self) { return NameOf(self.role); })
+      .def_prop_ro("dtype", [](const BufferSignature& self) { return NameOf(self.dtype); })
+      .def_ro("shape", &BufferSignature::shape)
+      .def_ro("written", &BufferSignature::written);
+
+  const auto entry = [](const Artifact& self) -> auto& { return self.signature().entries.front(); };
+  nb::class_<Artifact>(m, "Artifact", "A compiled program. Properties describe its first entry.")
+      .def(
+          "__init__",
+          [](Artifact* self, const nb::bytes& contents) {
+            absl::StatusOr<Artifact> artifact =
+                Artifact::FromBytes({contents.c_str(), contents.size()});
+            if (!artifact.ok()) Raise(InvalidArgument(artifact.status().message()));
+            std::construct_at(self, *std::move(artifact));
+          },
+          "contents"_a)
+      .def(
+          "save",
+          [](const Artifact& self, const std::string& path) { CheckWritten(self.Save(path)); },
+          "path"_a)
+      .def_prop_ro("architecture",
+                   [](const Artifact& self) { return self.signature().architecture; })
+      .def_prop_ro("buffers", [=](const Artifact& self) { return entry(self).buffers; })
+      .def_prop_ro("node_count", [=](const Artifact& self) { return entry(self).node_count; })
+      .def_prop_ro("arena_bytes", [=](const Artifact& self) { return entry(self).arena_bytes; })
+      .def_prop_ro("bytes_moved", BytesMoved)
+      .def_prop_ro("checks_indices", [](const Artifact& self) {
+        return !self.program().entries.front()->fault_sites.empty();
+      });
+}
+
+void BindState(nb::module_& m) {
+  nb::class_<DeviceHandle>(m, "Device")
+      .def(
+          "__init__",
+          [](DeviceHandle* self, const std::string& kind, int ordinal, int threads) {
+            if (kind != "cpu" && kind != "cuda") {
+              Raise(InvalidArgument("the device must be cpu or cuda, but is ", kind));
+            }
+            const DeviceOptions options{kind == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda,
+                                        ordinal, threads};
+            std::construct_at(self, DeviceHandle{options, Unwrap(Device::Open(options))});
+          },
+          "kind"_a, "ordinal"_a = 0, "threads"_a = 0)
+      .def_prop_ro("architecture",
+                   [](const DeviceHandle& self) { return self.device.architecture(); });
+
+  nb::class_<StateHandle>(m, "State")
+      .def(nb::init<const DeviceHandle&>(), "device"_a)
+      .def(
+          "bind",
+          [](StateHandle& self, const std::string& name, nb::handle tensor, bool written) {
+            const TensorView view(tensor, written ? Access::kWrite : Access::kRead);
+            Check(self.state.Bind(name, view.Borrow(self.device.options, name)));
+            self.lenders[name] = nb::borrow(tensor);
+          },
+          "name"_a, "tensor"_a, "written"_a = true, "Borrows the tensor's memory, and keeps it.")
+      .def(
+          "write",
+          [](StateHandle& self, const BufferSignature& buffer, nb::handle number) {
+            Check(self.state.Write(buffer.name, ScalarOf(number, buffer.dtype)));
+          },
+          "buffer"_a, "number"_a)
+      .def(
+          "synchronize",
+          [](const StateHandle& self) {
+            Check(WithoutGil([&] { return self.state.Synchronize(); }));
+          },
+          "Waits for queued work, and raises IndexError if it met a bad index.");
+}
+
+void BindStep(nb::module_& m) {
+  nb::class_<StepHandle>(m, "Step").def(
+      "__init__",
+      [](StepHandle* self, const Artifact& artifact, std::shared_ptr<StateHandle> state) {
+        Step step = Unwrap(WithoutGil([&] { return Step::Create(artifact, state->state); }));
+        std::construct_at(self, std::move(state), std::move(step));
+      },
+      "artifact"_a, "state"_a);
+
+  nb::class_<Call>(m, "Call")
+      .def(nb::init<std::shared_ptr<StepHandle>, const std::vector<std::string>&,
+                    std::vector<std::pair<std::string, nb::callable>>,
+                    const std::map<std::string, Call::SettingSource>&, nb::callable,
+                    std::optional<nb::callable>>(),
+           "step"_a, "inputs"_a, "outputs"_a, "settings"_a, "conform"_a, "stream"_a.none())
+      .def("run", &Call::Run);
+}
+
+void BindFunctions(nb::module_& m) {
+  nb::enum_<GuardKind>(m, "GuardKind", nb::is_arithmetic())
+      .value("ITEM", GuardKind::kItem)
+      .value("TRUTH", GuardKind::kTruth)
+      .value("ATTRIBUTE", GuardKind::kAttribute)
+      .value("CONTENTS", GuardKind::kContents)
+      .value("RESULT", GuardKind::kResult)
+      .value("MEMORY", GuardKind::kMemory);
+  m.def("observe", Observe, "kind"_a, "subject"_a, "key"_a.none());
+  m.def("first_broken", FirstBroken);
+
+  m.def(
+      "write_file",
+      [](const std::string& path, const nb::bytes& contents) {
+        CheckWritten(WriteFileAtomically(path, {contents.c_str(), contents.size()}));
+      },
+      "path"_a, "contents"_a);
+  m.def(
+      "write_safetensors",
+      [](const std::string& path, const std::map<std::string, nb::object>& tensors) {
+        NamedArrays arrays;
+        for (const auto& [name, tensor] : tensors) {
+          const BorrowedBuffer memory = TensorView(tensor).Borrow({}, name);
+          const auto bytes = (arrays[name] = Array(memory.dtype, memory.shape)).bytes();
+          std::copy_n(static_cast<const std::byte*>(memory.data), bytes.size(), bytes.begin());
+        }
+        CheckWritten(WithoutGil([&] { return WriteSafetensors(path, arrays); }));
+      },
+      "path"_a, "tensors"_a);
+}
+
+}  // namespace
+}  // namespace argand::python
+
+NB_MODULE(_runtime, m) {
+  // PyTorch's caches keep compiled functions alive until after nanobind has looked for leaks.
+  nanobind::set_leak_warnings(false);
+  argand::python::BindArtifact(m);
+  argand::python::BindState(m);
+  argand::python::BindStep(m);
+  argand::python::BindFunctions(m);
+}
