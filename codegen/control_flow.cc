@@ -47,4 +47,22 @@ void If(Val condition, llvm::function_ref<void()> then, llvm::function_ref<void(
   otherwise();
 }
 
+Vals Choose(Val condition, llvm::function_ref<Vals()> then, llvm::function_ref<Vals()> otherwise) {
+  mlir::ImplicitLocOpBuilder& builder = condition.builder();
+  // The op is built last, once its branches have shown the types. Nothing can be hoisted from them.
+  std::array<mlir::Region, 2> branches;
+  Vals results;
+  for (auto [branch, emit] : llvm::zip_equal(branches, std::array{then, otherwise})) {
+    const mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&branch.emplaceBlock());
+    results = emit();
+    mlir::scf::YieldOp::create(builder, Unwrap(results));
+  }
+  auto choice = mlir::scf::IfOp::create(builder, mlir::ValueRange(Unwrap(results)).getTypes(),
+                                        condition.value(), false, false);
+  choice.getThenRegion().takeBody(branches[0]);
+  choice.getElseRegion().takeBody(branches[1]);
+  return Wrap(builder, choice.getResults());
+}
+
 }  // namespace argand::codegen

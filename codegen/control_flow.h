@@ -19,4 +19,7 @@ void For(Val begin, Operand end, int64_t step, llvm::function_ref<void(Val count
 void If(Val condition, llvm::function_ref<void()> then,
         llvm::function_ref<void()> otherwise = nullptr);
 
+// The same for branches that give values, of the same types.
+Vals Choose(Val condition, llvm::function_ref<Vals()> then, llvm::function_ref<Vals()> otherwise);
+
 }  // namespace argand::codegen

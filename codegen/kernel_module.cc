@@ -68,8 +68,8 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
                                       const Placement& placement, const FaultSites& fault_sites,
                                       schema::NodeT& node) {
   OperandList operands(node.operands);
-  std::vector<Call> calls;
-  Launch total;
+  Dispatch dispatch;
+  int64_t scratch_bytes = 0;
   for (ir::FusionOp fusion : kernel) {
     const mlir::FailureOr<Body> body = Scalarize(fusion);
     if (failed(body)) return mlir::failure();
@@ -78,15 +78,15 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
       return ir::Reject(fusion) << "writes state, so it is too late for it to check an index";
     }
     const auto [function, launch] = EmitSection(fusion, *body, checks, fault_sites);
-    Call& call = calls.emplace_back(Call{.function = function, .first_task = total.tasks});
+    llvm::SmallVector<int64_t> positions;
     for (const Buffer& buffer : body->buffers) {
-      call.operands.push_back(operands.Add(placement.OperandFor(buffer.storage, buffer.written)));
+      positions.push_back(operands.Add(placement.OperandFor(buffer.storage, buffer.written)));
     }
-    if (checks) call.operands.push_back(operands.Add(Placement::FaultFlag(/*written=*/true)));
-    total.tasks += launch.tasks;
-    total.scratch_bytes = std::max(total.scratch_bytes, launch.scratch_bytes);
+    if (checks) positions.push_back(operands.Add(Placement::FaultFlag(/*written=*/true)));
+    dispatch.Add(function, std::move(positions), launch.tasks);
+    scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes);
   }
-  if (total.tasks > INT32_MAX) return ir::Reject(kernel.front()) << "is too large for one launch";
+  if (dispatch.tasks() > INT32_MAX) return ir::Reject(kernel.front()) << "is too large for one launch";
   std::optional<int64_t> flag;
   if (!fault_sites.empty() && llvm::any_of(kernel, ir::WritesState)) {
     flag = operands.Add(Placement::FaultFlag(/*written=*/false));
@@ -96,17 +96,17 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
     constexpr size_t kMostParameters = 4096 / sizeof(void*);
     schema::CudaKernelT work;
     work.symbol = symbol;
-    work.blocks = total.tasks;
+    work.blocks = dispatch.tasks();
     work.threads = cuda::kBlockThreads;
     work.operand_table = node.operands.size() > kMostParameters;
-    EmitCudaEntry(work, node.operands, calls, flag);
+    EmitCudaEntry(work, node.operands, dispatch, flag);
     node.work.Set(std::move(work));
   } else {
     schema::CpuKernelT work;
     work.symbol = symbol;
-    work.tasks = total.tasks;
-    work.scratch_bytes = total.scratch_bytes;
-    EmitCpuEntry(symbol, calls, flag);
+    work.tasks = dispatch.tasks();
+    work.scratch_bytes = scratch_bytes;
+    EmitCpuEntry(symbol, dispatch, flag);
     node.work.Set(std::move(work));
   }
   return mlir::success();
@@ -172,30 +172,13 @@ LLVMFuncOp KernelModule::Intern(LLVMFuncOp function) {
   return sections_by_hash_.emplace(hash, function)->second;
 }
 
-// A binary search, so that a thousand sections cost ten comparisons.
-void KernelModule::Dispatch(llvm::ArrayRef<Call> calls, Val task, OperandLookup operand,
-                            std::optional<Val> scratch) {
-  if (const size_t half = calls.size() / 2; half > 0) {
-    return If(
-        task < calls[half].first_task,
-        [&] { Dispatch(calls.take_front(half), task, operand, scratch); },
-        [&] { Dispatch(calls.drop_front(half), task, operand, scratch); });
-  }
-  LLVMFuncOp function = calls[0].function;
-  llvm::SmallVector<mlir::Value> arguments = {
-      Resize(task - calls[0].first_task, function.getArgumentTypes()[0]).value()};
-  for (int64_t position : calls[0].operands) arguments.push_back(operand(position).value());
-  if (scratch) arguments.push_back(scratch->value());
-  llvm_ir::CallOp::create(builder_, function, arguments);
-}
-
 void KernelModule::UnlessFaulted(std::optional<int64_t> flag, OperandLookup operand,
                                  llvm::function_ref<void()> run) {
   if (!flag) return run();
   If(Load(operand(*flag), builder_.getI64Type(), sizeof(int64_t)) == 0, run);
 }
 
-void KernelModule::EmitCpuEntry(const std::string& symbol, llvm::ArrayRef<Call> calls,
+void KernelModule::EmitCpuEntry(const std::string& symbol, const Dispatch& dispatch,
                                 std::optional<int64_t> flag) {
   const mlir::Type i64 = builder_.getI64Type();
   LLVMFuncOp entry =
@@ -206,13 +189,13 @@ void KernelModule::EmitCpuEntry(const std::string& symbol, llvm::ArrayRef<Call> 
   };
   UnlessFaulted(flag, operand, [&] {
     For(argument(1), argument(2), 1,
-        [&](Val task) { Dispatch(calls, task, operand, argument(3)); });
+        [&](Val task) { dispatch.Emit(task, operand, argument(3)); });
   });
 }
 
 void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
                                  llvm::ArrayRef<schema::Operand> operands,
-                                 llvm::ArrayRef<Call> calls, std::optional<int64_t> flag) {
+                                 const Dispatch& dispatch, std::optional<int64_t> flag) {
   using mlir::NVVM::NVVMDialect;
   const llvm::SmallVector<mlir::Type> inputs(kernel.operand_table ? 1 : operands.size(), pointer_);
   LLVMFuncOp entry = CreateFunction(kernel.symbol, inputs, llvm_ir::Linkage::External);
@@ -230,7 +213,7 @@ void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
                 sizeof(void*));
   };
   const Val block(builder_, mlir::NVVM::BlockIdXOp::create(builder_, builder_.getI32Type()));
-  UnlessFaulted(flag, operand, [&] { Dispatch(calls, block, operand, std::nullopt); });
+  UnlessFaulted(flag, operand, [&] { dispatch.Emit(block, operand, std::nullopt); });
 }
 
 }  // namespace argand::codegen

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
+#include "codegen/dispatch.h"
 #include "codegen/placement.h"
 #include "codegen/section.h"
 #include "ir/kernels.h"
@@ -24,29 +25,18 @@ class KernelModule {
   mlir::ModuleOp module() const { return *module_; }
 
  private:
-  // A section, as its kernel sees it.
-  struct Call {
-    mlir::LLVM::LLVMFuncOp function;
-    // Positions among the node's operands.
-    llvm::SmallVector<int64_t> operands;
-    int64_t first_task;
-  };
-  using OperandLookup = llvm::function_ref<Val(int64_t)>;
-
   mlir::LLVM::LLVMFuncOp CreateFunction(const std::string& name, llvm::ArrayRef<mlir::Type> inputs,
                                         mlir::LLVM::Linkage linkage);
   std::pair<mlir::LLVM::LLVMFuncOp, Launch> EmitSection(ir::FusionOp fusion, const Body& body,
                                                         bool checks, const FaultSites& fault_sites);
   // The first function with the same code, which many parameters' updates can share.
   mlir::LLVM::LLVMFuncOp Intern(mlir::LLVM::LLVMFuncOp function);
-  void Dispatch(llvm::ArrayRef<Call> calls, Val task, OperandLookup operand,
-                std::optional<Val> scratch);
   void UnlessFaulted(std::optional<int64_t> flag, OperandLookup operand,
                      llvm::function_ref<void()> run);
-  void EmitCpuEntry(const std::string& symbol, llvm::ArrayRef<Call> calls,
+  void EmitCpuEntry(const std::string& symbol, const Dispatch& dispatch,
                     std::optional<int64_t> flag);
   void EmitCudaEntry(const schema::CudaKernelT& kernel, llvm::ArrayRef<schema::Operand> operands,
-                     llvm::ArrayRef<Call> calls, std::optional<int64_t> flag);
+                     const Dispatch& dispatch, std::optional<int64_t> flag);
 
   const passes::Machine& machine_;
   mlir::ImplicitLocOpBuilder builder_;

@@ -53,7 +53,8 @@ void MergeSiblings(Groups& groups) {
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Root*>> earlier_readers;
   for (Root& root : groups.roots()) {
     for (const ir::Read& read : root.reads) {
-      if (!read.in_step) continue;
+      // Sharing one number saves nothing, and kernels that stay alike can share their code.
+      if (!read.in_step || ir::SizeOf(read.source) == 1) continue;
       llvm::SmallVector<Root*>& siblings = earlier_readers[read.source];
       for (Root* sibling : llvm::ArrayRef(siblings).take_back(kCandidates)) {
         if (sibling->group->writes_state == root.group->writes_state) {

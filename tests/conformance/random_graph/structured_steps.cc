@@ -61,4 +61,52 @@ Node Sampling(Pool& pool) {
   return Derive(RandomNormal(pool.program(), x.dtype(), x.shape()), {}, 9);
 }
 
+Node Transform(Pool& pool) {
+  const Node x = Inexact(WithAnAxis(pool));
+  std::vector<int64_t> axes = pool.Shuffled(x.rank());
+  axes.resize(pool.Between(1, std::min<int64_t>(x.rank(), 3)));
+  FftOptions options = {.norm = FftNorm::kOrtho};
+  int64_t points = 1;
+  for (const int64_t axis : axes) points *= options.sizes.emplace_back(x.shape()[axis]);
+  // The interpreter's transform is slow.
+  if (x.size() == 0 || x.size() * std::ranges::max(options.sizes) > 2000000) return x;
+  options.sizes.back() += pool.OneIn(3) ? 1 : 0;
+  const auto transform = pool.OneOf(std::vector{&Fft, &Ifft, &Irfft, IsComplex(x.dtype()) ? &Fft : &Rfft});
+  return Derive(transform(x.tensor, axes, options, {}), {x},
+                x.bound * std::sqrt(2 * static_cast<double>(points)));
+}
+
+Node Sliding(Pool& pool) {
+  Node x = Inexact(pool.Any());
+  Shape shape = Refactored(pool, x.size());
+  while (shape.size() < 3) shape.insert(shape.begin(), 1);
+  if (x.size() == 0 || shape[1] > 64) return x;
+  x.tensor = Reshape(x.tensor, shape);
+  Shape kernel;
+  ConvOptions options = {.stride = {}, .padding = {}, .dilation = {}};
+  for (const int64_t size : std::span(shape).subspan(2)) {
+    kernel.push_back(pool.Between(1, std::min<int64_t>(size, 3)));
+    options.stride.push_back(pool.Between(1, 2));
+    options.padding.push_back(pool.Between(0, kernel.back() / 2));
+    options.dilation.push_back(pool.Between(1, size >= 2 * kernel.back() ? 2 : 1));
+  }
+  const PoolOptions windows = {.stride = options.stride, .padding = options.padding, .ceil_mode = pool.OneIn(2)};
+  if (pool.OneIn(5)) return Derive(AvgPool(x.tensor, kernel, windows), {x}, x.bound);
+  if (pool.OneIn(4)) {
+    x = NotComplex(pool.Exact(x));
+    return Rearranged(MaxPool(x.tensor, kernel, windows), {x});
+  }
+  options.groups = pool.OneOf<int64_t>({1, 1, shape[1], shape[1] % 2 == 0 ? 2 : 1});
+  const int64_t inputs = shape[1] / options.groups;
+  const int64_t outputs = pool.AnySize(std::min<int64_t>(inputs * pool.Room(x), 17));
+  const int64_t terms = inputs * ElementCount(kernel);
+  const bool transposed = pool.Room(x) > 8 && pool.OneIn(3);
+  if (outputs == 0) return x;
+  kernel.insert(kernel.begin(), {transposed ? shape[1] : outputs * options.groups, transposed ? outputs : inputs});
+  x = Summable(x, terms);
+  const Node weight = Summable(pool.Shaped(kernel), terms);
+  return Derive((transposed ? ConvTranspose : Conv)(x.tensor, weight.tensor, {}, options, {}), {x, weight},
+                x.bound * weight.bound * static_cast<double>(terms), x.grid * weight.grid);
+}
+
 }  // namespace argand::conformance
