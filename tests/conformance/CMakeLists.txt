@@ -34,3 +34,6 @@ argand_test(training_test STAND_IN
 set_property(SOURCE optimizers_test.cc PROPERTY
   COMPILE_DEFINITIONS ARGAND_TORCH_OPTIMIZERS="${CMAKE_CURRENT_SOURCE_DIR}/torch_optimizers.json")
 argand_test(fft_conformance_test STAND_IN SOURCES fft_test.cc LIBRARIES argand_conformance)
+
+add_executable(huge_tensor_test EXCLUDE_FROM_ALL huge_tensor_test.cc)
+target_link_libraries(huge_tensor_test PRIVATE argand_conformance GTest::gmock GTest::gtest_main)

@@ -23,6 +23,8 @@ Node Gathering(Pool& pool);
 Node Scattering(Pool& pool);
 Node Recurrence(Pool& pool);
 Node Sampling(Pool& pool);
+Node Transform(Pool& pool);
+Node Sliding(Pool& pool);
 
 // A node that broadcasts to x's shape.
 Node Partner(Pool& pool, const Node& x);
