@@ -1,13 +1,40 @@
 #include "codegen/dispatch.h"
 
+#include <bit>
+
 #include "codegen/lanes.h"
+#include "codegen/memory.h"
 
 namespace argand::codegen {
+namespace {
+
+namespace llvm_ir = mlir::LLVM;
+
+// With more uses of one function, a table is smaller than branches, and far quicker to compile.
+constexpr size_t kMostBranches = 16;
+
+Val ConstantTable(mlir::ImplicitLocOpBuilder& builder, llvm::ArrayRef<int32_t> words,
+                  llvm_ir::LLVMPointerType pointer) {
+  auto module = builder.getInsertionBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
+  mlir::ImplicitLocOpBuilder outside = mlir::ImplicitLocOpBuilder::atBlockBegin(builder.getLoc(), module.getBody());
+  const std::string name = "sections" + std::to_string(module.getBody()->getOperations().size());
+  auto table = llvm_ir::GlobalOp::create(
+      outside, llvm_ir::LLVMArrayType::get(builder.getI32Type(), words.size()), /*isConstant=*/true,
+      llvm_ir::Linkage::Internal, name, builder.getI32TensorAttr(words), sizeof(int32_t),
+      pointer.getAddressSpace());
+  return {builder, llvm_ir::AddressOfOp::create(builder, table)};
+}
+
+}  // namespace
 
 void Dispatch::Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> operands,
                    int64_t tasks) {
   uses_[function].push_back({std::move(operands), tasks});
   tasks_ += tasks;
+}
+
+bool Dispatch::NeedsOperandTable() const {
+  return llvm::any_of(uses_, [](const Entry& entry) { return entry.second.size() > kMostBranches; });
 }
 
 void Dispatch::Emit(Val task, OperandLookup operand, std::optional<Val> scratch) const {
@@ -29,7 +56,8 @@ void Dispatch::Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup opera
         [&] { Call(entries.drop_front(half), task - middle, operand, scratch); });
   }
   auto function = cast<mlir::LLVM::LLVMFuncOp>(entries[0].first);
-  Vals arguments = Arguments(entries[0].second, task, operand);
+  const Uses& uses = entries[0].second;
+  Vals arguments = (uses.size() > kMostBranches ? ArgumentsFromTable : Arguments)(uses, task, operand);
   arguments[0] = Resize(arguments[0], function.getArgumentTypes()[0]);
   if (scratch) arguments.push_back(*scratch);
   mlir::LLVM::CallOp::create(task.builder(), function,
@@ -45,6 +73,29 @@ Vals Dispatch::Arguments(llvm::ArrayRef<Use> uses, Val task, OperandLookup opera
   }
   Vals arguments = {task};
   llvm::append_range(arguments, llvm::map_range(uses[0].operands, operand));
+  return arguments;
+}
+
+// A row of the table is a use's first task, and then its operands' positions.
+Vals Dispatch::ArgumentsFromTable(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand) {
+  std::vector<int32_t> words;
+  for (int64_t first = 0; const Use& use : uses) {
+    words.push_back(std::exchange(first, first + use.tasks));
+    llvm::append_range(words, use.operands);
+  }
+  const int64_t columns = 1 + std::ssize(uses[0].operands);
+  const mlir::Type i32 = task.builder().getI32Type();
+  const Val table = ConstantTable(task.builder(), words, cast<llvm_ir::LLVMPointerType>(operand(0).type()));
+  const auto word = [&](Val row, int64_t column) {
+    return Resize(Load(Advance(table, i32, row * columns + column), i32, sizeof(int32_t)), task.type());
+  };
+  Val row = task.IntegerConstant(0);
+  for (size_t step = std::bit_floor(uses.size()); step > 0; step /= 2) {
+    const Val later = AtMost(row + step, uses.size() - 1);
+    row = Select(word(later, 0) <= task, later, row);
+  }
+  Vals arguments = {task - word(row, 0)};
+  for (int64_t column = 1; column < columns; ++column) arguments.push_back(operand(word(row, column)));
   return arguments;
 }
 

@@ -9,7 +9,7 @@
 namespace argand::codegen {
 
 // Gives the pointer at a position among the kernel's operands.
-using OperandLookup = llvm::function_ref<Val(int64_t)>;
+using OperandLookup = llvm::function_ref<Val(Operand)>;
 
 // Sections with the same code share one call, so a thousand parameters' updates need only as much
 // code as their distinct shapes, and about ten comparisons to find.
@@ -18,6 +18,8 @@ class Dispatch {
   void Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> operands, int64_t tasks);
 
   int64_t tasks() const { return tasks_; }
+  // Whether it looks operands up at positions that are known only when the kernel runs.
+  bool NeedsOperandTable() const;
 
   void Emit(Val task, OperandLookup operand, std::optional<Val> scratch) const;
 
@@ -32,6 +34,7 @@ class Dispatch {
   static void Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup operand,
                    std::optional<Val> scratch);
   static Vals Arguments(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand);
+  static Vals ArgumentsFromTable(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand);
   static int64_t TasksOf(llvm::ArrayRef<Use> uses);
 
   llvm::MapVector<mlir::Operation*, Uses> uses_;

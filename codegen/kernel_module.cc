@@ -98,7 +98,7 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
     work.symbol = symbol;
     work.blocks = dispatch.tasks();
     work.threads = cuda::kBlockThreads;
-    work.operand_table = node.operands.size() > kMostParameters;
+    work.operand_table = node.operands.size() > kMostParameters || dispatch.NeedsOperandTable();
     EmitCudaEntry(work, node.operands, dispatch, flag);
     node.work.Set(std::move(work));
   } else {
@@ -184,7 +184,7 @@ void KernelModule::EmitCpuEntry(const std::string& symbol, const Dispatch& dispa
   LLVMFuncOp entry =
       CreateFunction(symbol, {pointer_, i64, i64, pointer_}, llvm_ir::Linkage::External);
   const auto argument = [&](size_t number) { return Val(builder_, entry.getArgument(number)); };
-  const auto operand = [&](int64_t position) {
+  const auto operand = [&](Operand position) {
     return Load(Advance(argument(0), pointer_, position), pointer_, sizeof(void*));
   };
   UnlessFaulted(flag, operand, [&] {
@@ -207,8 +207,8 @@ void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
     entry.setArgAttr(number, LLVMDialect::getNoAliasAttrName(), builder_.getUnitAttr());
     entry.setArgAttr(number, LLVMDialect::getReadonlyAttrName(), builder_.getUnitAttr());
   }
-  const auto operand = [&](int64_t position) {
-    if (!kernel.operand_table) return Val(builder_, entry.getArgument(position));
+  const auto operand = [&](Operand position) {
+    if (!kernel.operand_table) return Val(builder_, entry.getArgument(position.integer()));
     return Load(Advance({builder_, entry.getArgument(0)}, pointer_, position), pointer_,
                 sizeof(void*));
   };

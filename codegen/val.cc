@@ -67,8 +67,7 @@ Val Val::IntegerConstant(int64_t number) const {
 Val Operand::Like(Val model) const {
   if (val()) return *val();
   if (const auto* real = std::get_if<double>(&content_)) return model.Constant(*real);
-  int64_t integer = std::get<int64_t>(content_);
-  return IsFloat(model) ? model.Constant(integer) : model.IntegerConstant(integer);
+  return IsFloat(model) ? model.Constant(integer()) : model.IntegerConstant(integer());
 }
 
 Val operator+(Operand a, Operand b) { return Arithmetic<arith::AddFOp, arith::AddIOp>(a, b); }

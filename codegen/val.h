@@ -66,6 +66,7 @@ class Operand {
   Operand(std::integral auto number) : content_(static_cast<int64_t>(number)) {}
 
   const Val* val() const { return std::get_if<Val>(&content_); }
+  int64_t integer() const { return std::get<int64_t>(content_); }
   Val Like(Val model) const;
 
  private:

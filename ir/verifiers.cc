@@ -40,17 +40,23 @@ mlir::LogicalResult PhiloxOp::verify() {
 mlir::LogicalResult InitialOp::verify() {
   const mlir::Type type = getValue().getType();
   if (!IsTensorType(type)) return Reject(*this) << type << " is not a type of Argand's";
-  for (mlir::Operation& sibling : *(*this)->getBlock()) {  // initial_c1
-    if (auto other = dyn_cast<InitialOp>(sibling);
-        other && other != *this && other.getStateAttr() == getStateAttr()) {
-      return Reject(*this) << "state '" << getState() << "' has two initial values";
+  // The first of a run checks them all, which keeps the time linear.
+  if (isa_and_present<InitialOp>((*this)->getPrevNode())) return mlir::success();
+  mlir::Block& siblings = *(*this)->getBlock();
+  llvm::DenseMap<mlir::Attribute, InitialOp> initials;
+  for (InitialOp initial : siblings.getOps<InitialOp>()) {  // initial_c1
+    if (auto [first, is_new] = initials.try_emplace(initial.getStateAttr(), initial); !is_new) {
+      return Reject(first->second) << "state '" << initial.getState() << "' has two initial values";
     }
-    auto entry = dyn_cast<mlir::func::FuncOp>(sibling);
-    const mlir::Value state = entry ? FindState(entry, getState()) : nullptr;
-    // A state of an unknown type is VerifyEntryPoints' to report.
-    if (state && IsTensorType(state.getType()) && state.getType() != type) {
-      return Reject(*this) << "state '" << getState() << "' is " << NameOf(state)
-                           << ", but its initial value is " << NameOf(type);
+  }
+  for (auto entry : siblings.getOps<mlir::func::FuncOp>()) {
+    for (auto [number, state] : llvm::enumerate(entry.getArgumentTypes())) {
+      InitialOp initial = initials.lookup(entry.getArgAttr(number, kStateAttr));
+      const mlir::Type given = initial ? initial.getValue().getType() : state;
+      // A type that is unknown is reported elsewhere.
+      if (given == state || !IsTensorType(given) || !IsTensorType(state)) continue;
+      return Reject(initial) << "state '" << initial.getState() << "' is " << NameOf(state)
+                             << ", but its initial value is " << NameOf(given);
     }
   }
   return mlir::success();

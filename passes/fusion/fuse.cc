@@ -50,11 +50,17 @@ void MergeProducers(Groups& groups) {
 // Groups that walk the same tensor in the same order load it once.
 void MergeSiblings(Groups& groups) {
   constexpr size_t kCandidates = 8;  // Keeps a tensor with many readers from costing n².
+  llvm::DenseMap<mlir::Value, size_t> readers;
+  for (const Root& root : groups.roots()) {
+    for (const ir::Read& read : root.reads) ++readers[read.source];
+  }
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Root*>> earlier_readers;
   for (Root& root : groups.roots()) {
     for (const ir::Read& read : root.reads) {
-      // Sharing one number saves nothing, and kernels that stay alike can share their code.
-      if (!read.in_step || ir::SizeOf(read.source) == 1) continue;
+      // A number that many read, such as the learning rate, ties none of them together. Apart, the
+      // kernels of different parameters stay alike, and share their code.
+      const bool is_common = ir::SizeOf(read.source) == 1 && readers[read.source] > kCandidates;
+      if (!read.in_step || is_common) continue;
       llvm::SmallVector<Root*>& siblings = earlier_readers[read.source];
       for (Root* sibling : llvm::ArrayRef(siblings).take_back(kCandidates)) {
         if (sibling->group->writes_state == root.group->writes_state) {

@@ -55,7 +55,7 @@ func.func @a_stride_gives_a_product_for_each_phase(%w: tensor<6x4x3xf32> {argand
 
 // Two images of 8 bands each feed 16 threads.
 // CHECK-LABEL: @a_weights_gradient_is_summed_in_pieces(
-// CPU: argand.matmul {{.*}}tensor<1x2x8x36x512xf32>, tensor<1x2x8x512x6xf32>
+// CPU: argand.matmul {{.*}}tensor<1x2x8x1x36x512xf32>, tensor<1x2x8x1x512x6xf32>
 // CPU: argand.reduce sum
 // GPU: argand.convolution weight
 func.func @a_weights_gradient_is_summed_in_pieces(%x: tensor<2x4x64x64xf32> {argand.input = "x"}, %g: tensor<2x6x64x64xf32> {argand.input = "g"})
