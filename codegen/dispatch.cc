@@ -16,7 +16,8 @@ constexpr size_t kMostBranches = 16;
 Val ConstantTable(mlir::ImplicitLocOpBuilder& builder, llvm::ArrayRef<int32_t> words,
                   llvm_ir::LLVMPointerType pointer) {
   auto module = builder.getInsertionBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
-  mlir::ImplicitLocOpBuilder outside = mlir::ImplicitLocOpBuilder::atBlockBegin(builder.getLoc(), module.getBody());
+  mlir::ImplicitLocOpBuilder outside =
+      mlir::ImplicitLocOpBuilder::atBlockBegin(builder.getLoc(), module.getBody());
   const std::string name = "sections" + std::to_string(module.getBody()->getOperations().size());
   auto table = llvm_ir::GlobalOp::create(
       outside, llvm_ir::LLVMArrayType::get(builder.getI32Type(), words.size()), /*isConstant=*/true,
@@ -34,7 +35,8 @@ void Dispatch::Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> o
 }
 
 bool Dispatch::NeedsOperandTable() const {
-  return llvm::any_of(uses_, [](const Entry& entry) { return entry.second.size() > kMostBranches; });
+  return llvm::any_of(uses_,
+                      [](const Entry& entry) { return entry.second.size() > kMostBranches; });
 }
 
 void Dispatch::Emit(Val task, OperandLookup operand, std::optional<Val> scratch) const {
@@ -57,7 +59,8 @@ void Dispatch::Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup opera
   }
   auto function = cast<mlir::LLVM::LLVMFuncOp>(entries[0].first);
   const Uses& uses = entries[0].second;
-  Vals arguments = (uses.size() > kMostBranches ? ArgumentsFromTable : Arguments)(uses, task, operand);
+  Vals arguments =
+      (uses.size() > kMostBranches ? ArgumentsFromTable : Arguments)(uses, task, operand);
   arguments[0] = Resize(arguments[0], function.getArgumentTypes()[0]);
   if (scratch) arguments.push_back(*scratch);
   mlir::LLVM::CallOp::create(task.builder(), function,
@@ -85,9 +88,11 @@ Vals Dispatch::ArgumentsFromTable(llvm::ArrayRef<Use> uses, Val task, OperandLoo
   }
   const int64_t columns = 1 + std::ssize(uses[0].operands);
   const mlir::Type i32 = task.builder().getI32Type();
-  const Val table = ConstantTable(task.builder(), words, cast<llvm_ir::LLVMPointerType>(operand(0).type()));
+  const Val table =
+      ConstantTable(task.builder(), words, cast<llvm_ir::LLVMPointerType>(operand(0).type()));
   const auto word = [&](Val row, int64_t column) {
-    return Resize(Load(Advance(table, i32, row * columns + column), i32, sizeof(int32_t)), task.type());
+    return Resize(Load(Advance(table, i32, row * columns + column), i32, sizeof(int32_t)),
+                  task.type());
   };
   Val row = task.IntegerConstant(0);
   for (size_t step = std::bit_floor(uses.size()); step > 0; step /= 2) {
@@ -95,7 +100,8 @@ Vals Dispatch::ArgumentsFromTable(llvm::ArrayRef<Use> uses, Val task, OperandLoo
     row = Select(word(later, 0) <= task, later, row);
   }
   Vals arguments = {task - word(row, 0)};
-  for (int64_t column = 1; column < columns; ++column) arguments.push_back(operand(word(row, column)));
+  for (int64_t column = 1; column < columns; ++column)
+    arguments.push_back(operand(word(row, column)));
   return arguments;
 }
 

@@ -86,7 +86,8 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
     dispatch.Add(function, std::move(positions), launch.tasks);
     scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes);
   }
-  if (dispatch.tasks() > INT32_MAX) return ir::Reject(kernel.front()) << "is too large for one launch";
+  if (dispatch.tasks() > INT32_MAX)
+    return ir::Reject(kernel.front()) << "is too large for one launch";
   std::optional<int64_t> flag;
   if (!fault_sites.empty() && llvm::any_of(kernel, ir::WritesState)) {
     flag = operands.Add(Placement::FaultFlag(/*written=*/false));
@@ -188,14 +189,13 @@ void KernelModule::EmitCpuEntry(const std::string& symbol, const Dispatch& dispa
     return Load(Advance(argument(0), pointer_, position), pointer_, sizeof(void*));
   };
   UnlessFaulted(flag, operand, [&] {
-    For(argument(1), argument(2), 1,
-        [&](Val task) { dispatch.Emit(task, operand, argument(3)); });
+    For(argument(1), argument(2), 1, [&](Val task) { dispatch.Emit(task, operand, argument(3)); });
   });
 }
 
 void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
-                                 llvm::ArrayRef<schema::Operand> operands,
-                                 const Dispatch& dispatch, std::optional<int64_t> flag) {
+                                 llvm::ArrayRef<schema::Operand> operands, const Dispatch& dispatch,
+                                 std::optional<int64_t> flag) {
   using mlir::NVVM::NVVMDialect;
   const llvm::SmallVector<mlir::Type> inputs(kernel.operand_table ? 1 : operands.size(), pointer_);
   LLVMFuncOp entry = CreateFunction(kernel.symbol, inputs, llvm_ir::Linkage::External);

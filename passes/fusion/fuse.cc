@@ -19,17 +19,13 @@ void MergeIfAllowed(Groups& groups, Group& a, Group& b) {
 // new moments would join the kernel that makes the gradient, and be stored twice.
 void GatherUpdates(Groups& groups) {
   for (Root& root : llvm::reverse(groups.roots())) {
-    if (root.readers.empty() || !llvm::all_of(root.readers, [](const Root* reader) {
-          return reader->group->writes_state;
-        })) {
-      continue;
-    }
+    const auto is_update_in_step = [&](const Root* reader) {
+      return reader->group->writes_state &&
+             groups.ReadsInStep(*reader->group, root.value(), reader->group->axes);
+    };
+    if (root.readers.empty() || !llvm::all_of(root.readers, is_update_in_step)) continue;
     const Root& first = *root.readers.front();
-    for (Root* reader : root.readers) {
-      if (groups.ReadsInStep(*reader->group, root.value(), reader->group->axes)) {
-        MergeIfAllowed(groups, *first.group, *reader->group);
-      }
-    }
+    for (Root* reader : root.readers) MergeIfAllowed(groups, *first.group, *reader->group);
     MergeIfAllowed(groups, *first.group, *root.group);
   }
 }

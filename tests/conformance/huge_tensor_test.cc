@@ -18,8 +18,9 @@ TEST_P(HugeTensorTest, IsIndexedIn64Bits) {
   const Tensor far = program.Input("far", DType::kI64, {1});
   x.Assign(Select(Equal(program.Iota({kSize}, 0), far), 7, x));
   program.AddEntry("write", {});
-  program.AddEntry("read", {{"at", Gather(x, 0, far)}, {"end", Sum(Slice(x, 0, kSize - 9, kSize))},
-                            {"all", Sum(x)}});
+  program.AddEntry(
+      "read",
+      {{"at", Gather(x, 0, far)}, {"end", Sum(Slice(x, 0, kSize - 9, kSize))}, {"all", Sum(x)}});
   ASSERT_OK_AND_ASSIGN(const auto runner, Runner::Create(GetParam(), program));
   const NamedArrays inputs = {{"far", Array::Of<int64_t>({1}, {kSize - 3})}};
   ASSERT_OK(runner->Run(inputs, "write"));

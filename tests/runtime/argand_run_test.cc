@@ -96,8 +96,8 @@ TEST_F(ArgandRunTest, ComparesWithExpectedValues) {
   EXPECT_THAT(Run(command + " --rtol 1e-7"),
               Exits(1, "want: y[2,1] is 282, but 283 was expected (the worst of 2 "));
   EXPECT_THAT(Run(command + " --atol 1"), Exits(0, "agree"));
-  EXPECT_THAT(Run(command + " --ptol 0.004"), Exits(0, "agree"));
-  EXPECT_THAT(Run(command + " --ptol 0.003"), Exits(1, "y[2,1] is 282"));
+  EXPECT_THAT(Run(command + " --ptol 0.002"), Exits(0, "agree"));
+  EXPECT_THAT(Run(command + " --ptol 0.001"), Exits(1, "y[2,1] is 282"));
 
   Write("want", {{"w", Floats({NAN, INFINITY})}});
   EXPECT_THAT(Run(command), Exits(1, "w[0] is 121, but nan was expected (the worst of 2 "));

@@ -14,7 +14,8 @@ void BindGradients(nb::module_& m) {
       .def(nb::init<Variable, Tensor>(), "parameter"_a, "gradient"_a)
       .def_ro("parameter", &ParameterGradient::parameter, nb::rv_policy::copy)
       .def_ro("gradient", &ParameterGradient::gradient, nb::rv_policy::copy);
-  Def(m, "grad", +[](const Tensor& y, const Tensors& xs) { return Grad(y, xs, Here()); }, "y"_a,
+  Def(
+      m, "grad", +[](const Tensor& y, const Tensors& xs) { return Grad(y, xs, Here()); }, "y"_a,
       "xs"_a);
   Def(m, "vjp", Vjp, "y"_a, "seed"_a, "xs"_a);
   Def(

@@ -36,7 +36,8 @@ RandomGraph GenerateGraph(uint64_t seed) {
   const std::pair<Step, int> weights[] = {
       {Arithmetic, 8}, {Smooth, 6},    {Jump, 2},          {Choice, 2},     {Integral, 1},
       {Conversion, 3}, {View, 9},      {Concatenation, 3}, {Reduction, 6},  {Product, 3},
-      {Gradient, 6},   {Gathering, 2}, {Scattering, 2},    {Recurrence, 2}, {Sampling, 1}, {Transform, 2}, {Sliding, 2}};
+      {Gradient, 6},   {Gathering, 2}, {Scattering, 2},    {Recurrence, 2}, {Sampling, 1},
+      {Transform, 2},  {Sliding, 2}};
   std::vector<Step> steps;
   for (const auto& [step, weight] : weights) steps.insert(steps.end(), weight, step);
   Pool pool(seed);

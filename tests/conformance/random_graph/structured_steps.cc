@@ -71,7 +71,8 @@ Node Transform(Pool& pool) {
   // The interpreter's transform is slow.
   if (x.size() == 0 || x.size() * std::ranges::max(options.sizes) > 2000000) return x;
   options.sizes.back() += pool.OneIn(3) ? 1 : 0;
-  const auto transform = pool.OneOf(std::vector{&Fft, &Ifft, &Irfft, IsComplex(x.dtype()) ? &Fft : &Rfft});
+  const auto transform =
+      pool.OneOf(std::vector{&Fft, &Ifft, &Irfft, IsComplex(x.dtype()) ? &Fft : &Rfft});
   return Derive(transform(x.tensor, axes, options, {}), {x},
                 x.bound * std::sqrt(2 * static_cast<double>(points)));
 }
@@ -90,7 +91,8 @@ Node Sliding(Pool& pool) {
     options.padding.push_back(pool.Between(0, kernel.back() / 2));
     options.dilation.push_back(pool.Between(1, size >= 2 * kernel.back() ? 2 : 1));
   }
-  const PoolOptions windows = {.stride = options.stride, .padding = options.padding, .ceil_mode = pool.OneIn(2)};
+  const PoolOptions windows = {
+      .stride = options.stride, .padding = options.padding, .ceil_mode = pool.OneIn(2)};
   if (pool.OneIn(5)) return Derive(AvgPool(x.tensor, kernel, windows), {x}, x.bound);
   if (pool.OneIn(4)) {
     x = NotComplex(pool.Exact(x));
@@ -102,11 +104,13 @@ Node Sliding(Pool& pool) {
   const int64_t terms = inputs * ElementCount(kernel);
   const bool transposed = pool.Room(x) > 8 && pool.OneIn(3);
   if (outputs == 0) return x;
-  kernel.insert(kernel.begin(), {transposed ? shape[1] : outputs * options.groups, transposed ? outputs : inputs});
+  kernel.insert(kernel.begin(),
+                {transposed ? shape[1] : outputs * options.groups, transposed ? outputs : inputs});
   x = Summable(x, terms);
   const Node weight = Summable(pool.Shaped(kernel), terms);
-  return Derive((transposed ? ConvTranspose : Conv)(x.tensor, weight.tensor, {}, options, {}), {x, weight},
-                x.bound * weight.bound * static_cast<double>(terms), x.grid * weight.grid);
+  return Derive((transposed ? ConvTranspose : Conv)(x.tensor, weight.tensor, {}, options, {}),
+                {x, weight}, x.bound * weight.bound * static_cast<double>(terms),
+                x.grid * weight.grid);
 }
 
 }  // namespace argand::conformance
