@@ -72,7 +72,7 @@ Tensor Convolve(decltype(Forward) apply, const Tensor& x, const Tensor& weight,
   const bool batched = x.rank() == weight.rank();
   Shape shape = x.shape();
   if (!batched) shape.insert(shape.begin(), 1);
-  const Tensor batch = Reshape(x, shape);
+  Tensor batch = Reshape(x, shape);
   if (!batch.ok()) return batch;
   Tensor y =
       apply(batch, weight, sliding, PerAxis(x, "output padding", options.output_padding, axes, 0));

@@ -78,7 +78,7 @@ Tensor Gather(const Tensor& x, int64_t axis, const Tensor& indices, Location at)
 Tensor IndexSelect(const Tensor& x, int64_t axis, const Tensor& indices, Location at) {
   const CallScope scope("index_select", at);
   const Tensor source = AtLeastVector(x);
-  const Tensor checked = Checked(indices, source, axis);
+  Tensor checked = Checked(indices, source, axis);
   if (!checked.ok()) return checked;
   const Tensor line = Reshape(checked, Along(axis, indices.size(), source.rank()));
   return Reshape(GatherChecked(source, axis, line),

@@ -15,7 +15,7 @@ Tensor LinearRecurrence(const Operand& a, const Tensor& b, int64_t axis, Locatio
   const CallScope scope("linear_recurrence", at);
   const Tensor like = a * b;
   const auto axes = Axes(axis).Of(like);
-  const Tensor terms = Broadcast(Convert(b, like.dtype()), like.shape());
+  Tensor terms = Broadcast(Convert(b, like.dtype()), like.shape());
   if (!axes || axes->empty()) return terms;
   return frontend::Graph::Apply(
       {a, terms}, [&](frontend::Vals v) { return ir::Scan(v[0], v[1], axes->front()); });
@@ -29,7 +29,7 @@ Tensor CumSum(const Tensor& x, int64_t axis, Location at) {
 
 Tensor CumProd(const Tensor& x, int64_t axis, Location at) {
   const CallScope scope("cumprod", at);
-  const Tensor factors = Counted(x);
+  Tensor factors = Counted(x);
   const auto axes = Axes(axis).Of(factors);
   if (!axes || axes->empty() || x.size() == 0) return factors;
   // Adding -0 changes nothing, not even a zero.

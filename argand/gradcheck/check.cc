@@ -100,7 +100,7 @@ class Comparison {
     std::vector<int64_t> elements;
     for (const int64_t i : llvm::seq(count)) {
       const int64_t start = i * size / count;
-      const auto length = static_cast<double>((i + 1) * size / count - start);
+      const int64_t length = (i + 1) * size / count - start;
       elements.push_back(start + static_cast<int64_t>(offsets.at(i).real() * length));
     }
     return elements;

@@ -100,9 +100,9 @@ class LoopNest {
       return EmitReduced(step, phase, axes.drop_front());
     };
     if (FullExtent(axis) == 0) return emit_step(Tail(axis));
-    const Vals full = phase.Accumulate(section_.Index(0), section_.Index(FullExtent(axis)), lanes,
-                                       FullExtent(axis) / lanes, vectors_.lanes,
-                                       [&](Val first) { return emit_step({axis, first, lanes}); });
+    Vals full = phase.Accumulate(section_.Index(0), section_.Index(FullExtent(axis)), lanes,
+                                 FullExtent(axis) / lanes, vectors_.lanes,
+                                 [&](Val first) { return emit_step({axis, first, lanes}); });
     if (FullExtent(axis) == section_.ExtentOf(axis)) return full;
     return phase.Combine(full, emit_step(Tail(axis)));
   }

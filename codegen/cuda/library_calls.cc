@@ -101,8 +101,8 @@ mlir::LogicalResult DescribeLibraryCall(ir::FusionOp fusion, const Placement& pl
   const DType dtype = ir::DTypeOf(result);
   const int64_t batch = ElementCount(ir::ShapeOf(result).drop_back(2));
   node.operands = {a->operand, b->operand, placement.OperandFor(fusion.getResult(0), true)};
-  std::optional<schema::GemvT> gemv;
-  if (batch == 1 && !(gemv = AsGemv(dtype, a->view, b->view))) {
+  std::optional<schema::GemvT> gemv = batch == 1 ? AsGemv(dtype, a->view, b->view) : std::nullopt;
+  if (batch == 1 && !gemv) {
     gemv = AsGemv(dtype, b->view.Transposed(), a->view.Transposed());
     if (gemv) std::swap(node.operands[0], node.operands[1]);
   }

@@ -22,9 +22,10 @@ Index Index::operator+(const Index& other) const {
     const auto place = std::ranges::lower_bound(sum.terms_, term.variable, {}, &Term::variable);
     if (place == sum.terms_.end() || place->variable != term.variable) {
       sum.terms_.insert(place, term);
-    } else if ((place->coefficient += term.coefficient) == 0) {
-      sum.terms_.erase(place);
+      continue;
     }
+    place->coefficient += term.coefficient;
+    if (place->coefficient == 0) sum.terms_.erase(place);
   }
   return sum;
 }

@@ -52,7 +52,7 @@ Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machin
   const Val rhs = builder(op.getRhs());
   if (rhs.size() == 0 || ir::SizeOf(op) == 0) return {};
   const DType dtype = lhs.dtype();
-  if (machine.is_gpu && IsInexact(dtype) && !(IsPointwise(op) && op.getGroups() == 1)) {
+  if (machine.is_gpu && IsInexact(dtype) && (!IsPointwise(op) || op.getGroups() > 1)) {
     return IsComplex(dtype) ? AsReal(op, lhs, rhs) : Val();
   }
   if (!IsFloat(dtype) || ByteSize(dtype) > 2) return AsMatmuls(op, lhs, rhs, machine);

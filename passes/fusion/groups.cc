@@ -89,11 +89,12 @@ bool ServesOnly(const Group& group, const Group& update) {
          });
 }
 
-}  // namespace
-
-const Group& HostOf(const Group& a, const Group& b) {
-  return a.schedule == Schedule::kLoop ? b : a;
+// Of two groups, the one whose loops both would run in.
+const Group* HostOf(const Group* a, const Group* b) {
+  return a->schedule == Schedule::kLoop ? b : a;
 }
+
+}  // namespace
 
 Groups::Groups(mlir::func::FuncOp entry, const Roots& roots, const Machine& machine)
     : sources_(roots) {
@@ -153,7 +154,7 @@ Decision Groups::CanMerge(const Group& a, const Group& b) const {
   if (a.writes_state != b.writes_state && !(a.writes_state ? ServesOnly(b, a) : ServesOnly(a, b))) {
     return Decision::No("state is written last, by a kernel that a failed step skips");
   }
-  const Group& host = HostOf(a, b);
+  const Group& host = *HostOf(&a, &b);
   if (const Decision fits = FitsLoops(&host == &a ? b : a, host); !fits) return fits;
   if (a.roots.size() + b.roots.size() > kMostRoots) return Decision::No("the kernel is full");
   if (const Decision feeds = CanFeed(a, b, host); !feeds) return feeds;
@@ -161,7 +162,7 @@ Decision Groups::CanMerge(const Group& a, const Group& b) const {
 }
 
 void Groups::Merge(Group& a, Group& b) {
-  const Group& host = HostOf(a, b);
+  const Group& host = *HostOf(&a, &b);
   a.schedule = host.schedule;
   a.axes = ir::Axes(host.axes);
   a.writes_state |= b.writes_state;

@@ -76,7 +76,4 @@ class Groups {
   llvm::DenseMap<mlir::Value, Root*> root_of_;
 };
 
-// Of two groups, the one whose loops both would run in.
-const Group& HostOf(const Group& a, const Group& b);
-
 }  // namespace argand::passes

@@ -59,6 +59,7 @@ struct Functions {
     return absl::InternalError(absl::StrCat(call, " failed with ", GetErrorString(status)));
   }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the name is being declared.
 #define ARGAND_DECLARE(name) decltype(&cudnn##name) name = nullptr;
   ARGAND_DNN_FUNCTIONS(ARGAND_DECLARE)
 #undef ARGAND_DECLARE

@@ -7,7 +7,7 @@ namespace argand::conformance {
 using enum DType;
 
 Node Gathering(Pool& pool) {
-  const Node x = WithAnAxis(pool);
+  Node x = WithAnAxis(pool);
   const int64_t axis = AnyAxis(pool, x);
   const int64_t size = x.shape()[axis];
   if (size == 0) return x;
@@ -62,7 +62,7 @@ Node Sampling(Pool& pool) {
 }
 
 Node Transform(Pool& pool) {
-  const Node x = Inexact(WithAnAxis(pool));
+  Node x = Inexact(WithAnAxis(pool));
   std::vector<int64_t> axes = pool.Shuffled(x.rank());
   axes.resize(pool.Between(1, std::min<int64_t>(x.rank(), 3)));
   FftOptions options = {.norm = FftNorm::kOrtho};

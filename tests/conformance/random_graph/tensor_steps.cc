@@ -94,7 +94,7 @@ Node Product(Pool& pool) {
 
 // Later steps may differentiate the result again.
 Node Gradient(Pool& pool) {
-  const Node y = Inexact(pool.Any());
+  Node y = Inexact(pool.Any());
   if (y.ancestors.empty()) return y;
   const std::vector<size_t> ancestors(y.ancestors.begin(), y.ancestors.end());
   const size_t position = pool.OneIn(2) ? ancestors.front() : pool.OneOf(ancestors);

@@ -1,6 +1,7 @@
 #include "tests/gpusim/core/scheduler.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "tests/gpusim/core/failure.h"
@@ -66,9 +67,9 @@ void Scheduler::RunNext(size_t queue) {
   Footprint footprint = Run(next.work);
   for (size_t other = 0; other < queues_.size(); ++other) {
     const std::deque<Finished>& history = queues_[other].history;
-    for (auto past = history.rbegin(); past != history.rend(); ++past) {
-      if (past->position < next.after[other]) break;
-      CheckNoConflict(machine_.memory, next.work.name, footprint, past->name, past->footprint);
+    for (const Finished& past : std::views::reverse(history)) {
+      if (past.position < next.after[other]) break;
+      CheckNoConflict(machine_.memory, next.work.name, footprint, past.name, past.footprint);
     }
   }
   queues_[queue].history.push_back({finished_[queue], next.work.name, std::move(footprint)});

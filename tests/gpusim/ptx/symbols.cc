@@ -1,6 +1,7 @@
 #include "tests/gpusim/ptx/symbols.h"
 
 #include <bit>
+#include <ranges>
 
 #include "tests/gpusim/core/machine.h"
 
@@ -66,8 +67,8 @@ int Symbols::DefineVariable(Variable::Kind kind, const Declaration& declaration,
 }
 
 const Symbol* Symbols::Find(const std::string& name) const {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->find(name); found != scope->end()) return &found->second;
+  for (const auto& scope : std::views::reverse(scopes_)) {
+    if (const auto found = scope.find(name); found != scope.end()) return &found->second;
   }
   return nullptr;
 }

@@ -20,6 +20,7 @@ GPUSIM_BOTH void IntegerFormulas(uint64_t a, uint64_t b, uint64_t* out) {
   const auto y = static_cast<int32_t>(b);
   const auto u = static_cast<uint32_t>(a);
   int table[8];
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign extension is what is tested.
   for (int i = 0; i < 8; ++i) table[i] = static_cast<int8_t>(a >> (8 * i));
   out[0] = a * b + a;
   out[1] = static_cast<int64_t>(a) / (y | 1);
