@@ -1,0 +1,120 @@
+"""Gives the results of an autograd.Function its own backward as their gradient rule.
+
+Such a function shows itself only afterwards, as the `grad_fn` of a tensor that is used.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction
+from torch.nn.modules._functions import BackwardHookFunction
+from torch.utils._mode_utils import no_dispatch
+
+from argand import _graph as g
+
+from .problems import Problems
+from .tensors import TracedTensor
+from .values import Values
+
+# One of the outputs of a node in autograd's graph.
+Edge = tuple[Any, int]
+
+
+class CustomFunctions:
+    def __init__(
+        self,
+        values: Values,
+        problems: Problems,
+        as_user_code: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._values, self._problems, self._as_user_code = values, problems, as_user_code
+        self._outputs: dict[Any, dict[int, g.Tensor]] = {}
+        self._overwritten: dict[Edge, g.Tensor] = {}
+
+    def flowing(self, tensor: torch.Tensor) -> g.Tensor:
+        """The tensor's value, with the gradient that autograd would give it."""
+        alias = self._values.decided(tensor)
+        if not tensor.requires_grad:
+            return self._values.stopped(alias.read())
+        written = alias.memory.writes > 0
+        # After a write, asking a view for its grad_fn makes autograd replay the view.
+        if alias.view is None if written else isinstance(tensor, TracedTensor):
+            node = tensor.grad_fn
+            if isinstance(node, BackwardCFunction) and alias.custom is not node:
+                value = self._outputs_of(node).get(tensor.output_nr)
+                if value is not None:
+                    # The views of a tensor that the function changed must follow it.
+                    alias.memory.writes += written
+                    alias.redefine(value)
+                    alias.custom = node
+        return alias.read()
+
+    def before_write(self, tensor: torch.Tensor) -> None:
+        if tensor.requires_grad and not tensor._is_view():
+            self._overwritten[tensor.grad_fn, tensor.output_nr] = self.flowing(tensor)
+
+    def _holders(self, node: Any) -> Any:
+        """The tensors that `node` has made, the latest first."""
+        for tensor in reversed(self._values.tensors):
+            current = not tensor._is_view() or self._values.alias_of(tensor).is_current()
+            if tensor.requires_grad and current and tensor.grad_fn is node:
+                yield tensor
+
+    def _input(self, edge: Edge) -> g.Tensor | None:
+        node, number = edge
+        if isinstance(node, torch._C._functions.AccumulateGrad):
+            return self.flowing(node.variable)
+        if edge in self._overwritten:
+            return self._overwritten[edge]
+        holder = next((t for t in self._holders(node) if t.output_nr == number), None)
+        return None if holder is None else self.flowing(holder)
+
+    def _outputs_of(self, node: Any) -> dict[int, g.Tensor]:
+        if node not in self._outputs:
+            # Within its own backward, a function's results are plain values.
+            self._outputs[node] = {}
+            with self._as_user_code():
+                self._outputs[node] = self._import(node)
+        return self._outputs[node]
+
+    def _import(self, node: Any) -> dict[int, g.Tensor]:
+        name = node._forward_cls.__name__
+        if node._forward_cls is BackwardHookFunction:
+            self._problems.add("a module's backward hook would not run")
+            return {}
+        inputs = [self._input(edge) for edge in node.next_functions if edge[0] is not None]
+        xs = [x for x in inputs if x is not None]
+        if len(xs) < len(inputs):
+            self._problems.add(f"an input of {name} was overwritten through a view before this use")
+            return {}
+        outputs = {tensor.output_nr: tensor for tensor in self._holders(node)}
+
+        def backward(_: Sequence[g.Tensor], arriving: Sequence[g.Tensor]) -> list[g.Tensor]:
+            seeds: list[torch.Tensor | None] = [None] * len(node._input_metadata)
+            for (number, output), gradient in zip(outputs.items(), arriving, strict=True):
+                with no_dispatch():
+                    meta = torch.empty(output.shape, dtype=output.dtype, device="meta")
+                seeds[number] = self._values.new(gradient, meta, output.device)
+            with torch.no_grad():
+                given = node.apply(*seeds)
+            given = given if isinstance(given, tuple) else (given,)
+            if len(given) < len(node.needs_input_grad):
+                raise RuntimeError(f"the backward of {name} returned too few gradients")
+            wanted = [t for t, needed in zip(given, node.needs_input_grad, strict=False) if needed]
+            return [self._fitted(t, x) for t, x in zip(wanted, xs, strict=True)]
+
+        ys = [self._values.alias_of(output).read() for output in outputs.values()]
+        self._values.depth += 1
+        try:
+            return dict(zip(outputs, g.custom_gradient(ys, xs, backward), strict=True))
+        finally:
+            self._values.depth -= 1
+
+    def _fitted(self, gradient: torch.Tensor | None, x: g.Tensor) -> g.Tensor:
+        """As autograd does, sums over the axes that x was broadcast along, and converts."""
+        if gradient is None:
+            return x.program.full(x.dtype, x.shape, 0)
+        value = self._values.alias_of(gradient.sum_to_size(x.shape)).read()
+        return g.convert(value, x.dtype)

@@ -1,0 +1,145 @@
+"""What must be caught above the dispatcher, which either never sees it or sees it too late."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils import checkpoint
+
+from .constants import Constants
+from .problems import Problems
+from .recorder import READS_VALUE
+from .tensors import TracedTensor, tensors_in
+
+_Tensor: Any = torch.Tensor
+_BACKWARD = "`backward()` belongs to the step: within the loss, use torch.autograd.grad"
+_HOOK = "a gradient hook would not run: use an autograd.Function"
+_REFUSED = {
+    _Tensor.backward: _BACKWARD,
+    torch.autograd.backward: _BACKWARD,
+    _Tensor.register_hook: _HOOK,
+    _Tensor.register_post_accumulate_grad_hook: _HOOK,
+    _Tensor.data.__set__: "assigning to `.data` is not supported: use `.data.copy_()`",
+}
+_EXPORTS = {_Tensor.tolist, _Tensor.numpy, _Tensor.__array__}
+_SETS_REQUIRES_GRAD = {_Tensor.requires_grad_, _Tensor.requires_grad.__set__}
+
+
+def _attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    """PyTorch's own formula scales twice, and guards every row against being masked entirely."""
+    if enable_gqa:
+        key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
+    scores = query @ key.mT
+    dtype = scores.dtype
+    scores = scores.to(torch.promote_types(dtype, torch.float32))
+    scores = scores * (1 / math.sqrt(query.size(-1)) if scale is None else scale)
+    if is_causal:
+        rows, columns = (torch.arange(size, device=scores.device) for size in scores.shape[-2:])
+        scores = scores.masked_fill(rows[:, None] < columns, -math.inf)
+    if attn_mask is None:
+        weights = scores.softmax(-1)
+    elif attn_mask.dtype == torch.bool:
+        weights = torch._safe_softmax(scores.masked_fill(~attn_mask, -math.inf), -1)
+    else:
+        weights = torch._safe_softmax(scores + attn_mask, -1)
+    return F.dropout(weights, dropout_p).to(dtype) @ value
+
+
+def _one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
+    """PyTorch's own reads the labels to check them. Here the indexing does, in the step."""
+    count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
+    classes = torch.arange(count, device=tensor.device)
+    checked = classes.index_select(0, tensor.flatten()).view(*tensor.shape, 1)
+    return (checked == classes).long()
+
+
+_REPLACED: dict[Any, Callable[..., torch.Tensor]] = {
+    F.scaled_dot_product_attention: _attention,
+    F.one_hot: _one_hot,
+}
+
+
+class Interceptor(TorchFunctionMode):
+    def __init__(self, constants: Constants, problems: Problems, undo: ExitStack) -> None:
+        self._constants, self._problems, self._undo = constants, problems, undo
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function in _REFUSED:
+            return self._problems.add(_REFUSED[function])
+        if function in _EXPORTS:
+            known = self._constants.apply(lambda t: function(t, *args[1:], **kwargs), args[0])
+            if known is None:
+                self._problems.add(READS_VALUE)
+                raise self._problems.error()
+            return known
+        if function in _SETS_REQUIRES_GRAD and not isinstance(args[0], TracedTensor):
+            self._undo.callback(setattr, args[0], "requires_grad", args[0].requires_grad)
+        return _REPLACED.get(function, function)(*args, **kwargs)
+
+
+@contextmanager
+def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if original is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+def _run_checkpointed(function: Callable[..., Any], _: bool, *args: Any) -> Any:
+    recorded = torch.is_grad_enabled() and any(t.requires_grad for t in tensors_in(args))
+    with torch.set_grad_enabled(recorded):
+        return function(*args)
+
+
+def configure_pytorch(undo: ExitStack, problems: Problems) -> None:
+    """Until `undo` closes, PyTorch spells operations out and does not pick a library's kernel."""
+    undo.enter_context(sdpa_kernel(SDPBackend.MATH))
+    undo.enter_context(torch.autograd.set_multithreading_enabled(False))
+    for library in ("cudnn", "mkldnn"):
+        enable = getattr(torch._C, f"_set_{library}_enabled")
+        undo.callback(enable, getattr(torch._C, f"_get_{library}_enabled")())
+        enable(False)
+    # The cache holds converted weights: real ones now, and traced ones afterwards.
+    torch.clear_autocast_cache()
+    undo.callback(torch.clear_autocast_cache)
+
+    # What to keep for the backward pass is the compiler's choice, so a checkpoint is a plain call.
+    def enter_hooks(hooks: saved_tensors_hooks) -> None:
+        if not isinstance(hooks, (checkpoint._checkpoint_hook, save_on_cpu)):
+            problems.add("hooks on saved tensors would not run")
+
+    def mark_dirty(context: Any, *tensors: torch.Tensor) -> None:
+        if any(tensor._is_view() for tensor in tensors):
+            problems.add("an autograd.Function that changes a view in place is not supported")
+        context.dirty_tensors = tensors
+
+    for owner, name, replacement in (
+        (saved_tensors_hooks, "__enter__", enter_hooks),
+        (saved_tensors_hooks, "__exit__", lambda *_: None),
+        (checkpoint.CheckpointFunction, "apply", staticmethod(_run_checkpointed)),
+        (torch.autograd.function.FunctionCtx, "mark_dirty", mark_dirty),
+    ):
+        undo.enter_context(_replaced(owner, name, replacement))

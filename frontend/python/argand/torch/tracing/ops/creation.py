@@ -1,0 +1,105 @@
+"""New tensors: filled, copied, counted or drawn at random."""
+
+from typing import Any
+
+from argand import _graph as g
+
+from ..registry import Call, Operand, rule
+from .common import positions
+
+
+@rule("empty empty_like empty_strided empty_permuted new_empty new_empty_strided zero zeros")
+@rule("zeros_like new_zeros _efficientzerotensor _new_zeros_with_same_feature_meta")
+def _zeros(call: Call, *_: Any, **__: Any) -> g.Tensor:
+    return call.filled(0)
+
+
+@rule("ones ones_like new_ones")
+def _ones(call: Call, *_: Any) -> g.Tensor:
+    return call.filled(1)
+
+
+@rule("full full_like new_full fill scalar_tensor clone _to_copy lift_fresh_copy")
+def _last_argument(call: Call, *arguments: Any) -> g.Tensor:
+    return call.filled(arguments[-1])
+
+
+@rule("copy")
+def _copy(call: Call, x: g.Tensor, source: Operand, non_blocking: bool = False) -> g.Tensor:
+    return call.filled(source)
+
+
+@rule("arange")
+def _arange(call: Call, *bounds: float) -> g.Tensor:
+    start = bounds[0] if len(bounds) > 1 else 0
+    step = bounds[2] if len(bounds) > 2 else 1
+    counts = call.program.iota(call.shape, 0)
+    if isinstance(start + step, float):
+        counts = g.convert(counts, g.DType.f64)
+    return call.cast(counts * step + start)
+
+
+def _diagonals(x: g.Tensor) -> g.Tensor:
+    return positions(x, -1) - positions(x, -2)
+
+
+@rule("tril")
+def _tril(call: Call, x: g.Tensor, diagonal: int = 0) -> g.Tensor:
+    return g.select(_diagonals(x) <= diagonal, x, call.cast(0))
+
+
+@rule("triu")
+def _triu(call: Call, x: g.Tensor, diagonal: int = 0) -> g.Tensor:
+    return g.select(_diagonals(x) >= diagonal, x, call.cast(0))
+
+
+@rule("rand rand_like")
+def _rand(call: Call, *_: Any) -> g.Tensor:
+    return g.random_uniform(call.program, call.dtype, call.shape)
+
+
+@rule("randn randn_like")
+def _randn(call: Call, *_: Any) -> g.Tensor:
+    return g.random_normal(call.program, call.dtype, call.shape)
+
+
+@rule("uniform")
+def _uniform(call: Call, x: g.Tensor, low: float = 0, high: float = 1) -> g.Tensor:
+    return _rand(call) * (high - low) + (complex(low, low) if g.is_complex(x.dtype) else low)
+
+
+@rule("normal_functional")
+def _normal_like(call: Call, x: g.Tensor, mean: float = 0, std: float = 1) -> g.Tensor:
+    return _randn(call) * std + mean
+
+
+@rule("normal")
+def _normal(call: Call, mean: Operand, std: Operand = 1, size: Any = None) -> g.Tensor:
+    return g.stop_gradient(call.cast(_randn(call) * std + mean))
+
+
+@rule("exponential")
+def _exponential(call: Call, x: g.Tensor, lambd: float = 1) -> g.Tensor:
+    # The least draw is not 0, whose logarithm Gumbel noise would take.
+    wide = g.DType.f64 if x.dtype == g.DType.f64 else g.DType.f32
+    fraction = g.maximum(g.random_uniform(call.program, wide, call.shape), 2.0**-54)
+    return call.cast(-g.log1p(-fraction) / lambd)
+
+
+@rule("bernoulli")
+def _bernoulli(call: Call, x: g.Tensor, p: Operand | None = None) -> g.Tensor:
+    return call.cast(g.random_bernoulli(call.program, x if p is None else p, call.shape))
+
+
+@rule("randint randint_like")
+def _randint(call: Call, *arguments: Any) -> g.Tensor:
+    low, high = [0, *(bound for bound in arguments if isinstance(bound, int))][-2:]
+    return call.cast(g.random_bits(call.program, call.shape) % (high - low) + low)
+
+
+@rule("native_dropout")
+def _dropout(call: Call, x: g.Tensor, p: float, train: bool | None) -> list[g.Tensor]:
+    if train is False:
+        return [x, call.program.full(g.DType.bool, x.shape, True)]
+    kept = g.random_bernoulli(call.program, 1 - p, x.shape)
+    return [x * kept * (1 / (1 - p) if p < 1 else 0), kept]

@@ -1,0 +1,151 @@
+"""Reading and writing at positions that are data. An index out of range fails the step."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from argand import _graph as g
+
+from ..problems import Unsupported
+from ..registry import Call, Operand, rule
+from .common import along
+
+Indices = Sequence[g.Tensor | None]
+
+
+@dataclass
+class _Indexed:
+    """x[indices] as an index_select along one axis, into which the indexed ones are merged."""
+
+    order: list[int]
+    axis: int
+    merged: g.Tensor
+    index: g.Tensor
+
+
+def _merge(x: g.Tensor, indices: Indices) -> _Indexed:
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    axes = list(given)
+    # As in NumPy, indexed axes that are not neighbours move to the front.
+    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    others = [axis for axis in range(x.rank) if axis not in given]
+    order = others[:first] + axes + others[first:]
+    linear = x.program.full(g.DType.i64, [], 0)
+    for axis, index in given.items():
+        size, index = x.shape[axis], g.convert(index, g.DType.i64)
+        index = g.select((index < 0) & (index >= -size), index + size, index)
+        linear = index if len(axes) == 1 else linear * size + g.check_index(index, size, "index")
+    merged = g.flatten(g.permute(x, order), first, first + len(axes) - 1)
+    return _Indexed(order, first, merged, linear)
+
+
+@rule("index.Tensor _unsafe_index")
+def _index(call: Call, x: g.Tensor, indices: Indices) -> g.Tensor:
+    at = _merge(x, indices)
+    return g.index_select(at.merged, at.axis, at.index)
+
+
+def _put_slices(x: g.Tensor, axis: int, index: g.Tensor, values: g.Tensor, add: bool) -> g.Tensor:
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    values = g.reshape(_fitted(values, (*before, *index.shape, *after)), (*before, index.size, *after))
+    line = g.reshape(index, along(axis, index.size, x.rank))
+    return (g.scatter_add if add else g.scatter)(x, axis, line, values)
+
+
+def _fitted(values: g.Tensor, shape: Sequence[int]) -> g.Tensor:
+    extra = max(values.rank - len(shape), 0)
+    return g.broadcast(g.reshape(values, values.shape[extra:]), shape)
+
+
+@rule("index_put _unsafe_index_put _index_put_impl")
+def _index_put(
+    call: Call,
+    x: g.Tensor,
+    indices: Indices,
+    values: g.Tensor,
+    accumulate: bool = False,
+    unsafe: bool = False,
+) -> g.Tensor:
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    values = call.cast(values)
+    if any(index.dtype in (g.DType.bool, g.DType.u8) for _, index in given):
+        axis, mask = given[0]
+        rest = x.rank - axis - mask.rank
+        if len(given) > 1 or math.prod(values.shape[: max(values.rank - rest, 0)]) > 1:
+            raise Unsupported("how many values a mask takes depends on data: use torch.where")
+        mask = g.reshape(g.convert(mask, g.DType.bool), mask.shape + (1,) * rest)
+        values = _fitted(values, x.shape[x.rank - rest :])
+        return g.select(mask, x + values if accumulate else values, x)
+    at = _merge(x, indices)
+    merged = _put_slices(at.merged, at.axis, at.index, values, accumulate)
+    permuted = g.reshape(merged, [x.shape[axis] for axis in at.order])
+    return g.permute(permuted, [at.order.index(axis) for axis in range(x.rank)])
+
+
+@rule("index_select")
+def _index_select(call: Call, x: g.Tensor, dim: int, index: g.Tensor) -> g.Tensor:
+    return g.reshape(g.index_select(x, dim, index), call.shape)
+
+
+@rule("index_add")
+def _index_add(
+    call: Call, x: g.Tensor, dim: int, index: g.Tensor, source: g.Tensor, alpha: complex = 1
+) -> g.Tensor:
+    target = x if x.rank else g.reshape(x, [1])
+    source = source if alpha == 1 else call.cast(source * alpha)
+    return g.reshape(_put_slices(target, dim % target.rank, g.flatten(index), source, True), x.shape)
+
+
+@rule("embedding")
+def _embedding(
+    call: Call,
+    weight: g.Tensor,
+    indices: g.Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> g.Tensor:
+    if scale_grad_by_freq or sparse:
+        raise Unsupported("it has scale_grad_by_freq or sparse set")
+    rows = g.index_select(weight, 0, indices)
+    if padding_idx < 0:
+        return rows
+    return g.select(g.unsqueeze(g.equal(indices, padding_idx), -1), g.stop_gradient(rows), rows)
+
+
+def _cropped(x: g.Tensor, shape: Sequence[int], except_axis: int | None = None) -> g.Tensor:
+    for axis, size in enumerate(shape[: x.rank]):
+        if axis != except_axis and size < x.shape[axis]:
+            x = g.slice(x, axis, 0, size)
+    return x
+
+
+@rule("gather")
+def _gather(call: Call, x: g.Tensor, dim: int, index: g.Tensor, sparse_grad: bool = False) -> g.Tensor:
+    if index.size == 0:
+        return call.filled(0)
+    return g.reshape(g.gather(_cropped(x, index.shape, dim % max(x.rank, 1)), dim, index), call.shape)
+
+
+def _scattered(
+    call: Call, scatter: Callable[..., g.Tensor], x: g.Tensor, dim: int, index: g.Tensor, src: Operand
+) -> g.Tensor:
+    if index.size == 0:
+        return x
+    sent = _fitted(_cropped(call.cast(src), index.shape), index.shape)
+    # The index may cover only a corner of x.
+    for axis, size in enumerate(index.shape[: x.rank]):
+        if axis != dim % x.rank and size < x.shape[axis]:
+            corner = _scattered(call, scatter, g.slice(x, axis, 0, size), dim, index, sent)
+            return g.slice_update(x, corner, axis, 0, size)
+    return scatter(x, dim, index, sent)
+
+
+@rule("scatter.src scatter.value")
+def _scatter(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: Operand) -> g.Tensor:
+    return _scattered(call, g.scatter, x, dim, index, src)
+
+
+@rule("scatter_add")
+def _scatter_add(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: g.Tensor) -> g.Tensor:
+    return _scattered(call, g.scatter_add, x, dim, index, src)

@@ -1,0 +1,58 @@
+"""Matrix products and Fourier transforms."""
+
+from collections.abc import Sequence
+
+from argand import _graph as g
+
+from ..problems import Unsupported
+from ..registry import Call, rule
+
+# ATen says what a transform divides by: nothing, the root of the size, or the size.
+_FORWARD_NORMS = (g.FftNorm.backward, g.FftNorm.ortho, g.FftNorm.forward)
+_INVERSE_NORMS = _FORWARD_NORMS[::-1]
+_MOST_AXES = 3
+
+
+@rule("mm.default bmm.default mv dot")
+def _matmul(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    if a.dtype != b.dtype:
+        raise Unsupported(f"PyTorch multiplies only matrices of one dtype, but got {a} and {b}")
+    return a @ b
+
+
+@rule("vdot")
+def _vdot(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    return _matmul(call, g.conj(a), b)
+
+
+@rule("addmm.default addmv baddbmm.default")
+def _addmm(
+    call: Call, addend: g.Tensor, a: g.Tensor, b: g.Tensor, beta: complex = 1, alpha: complex = 1
+) -> g.Tensor:
+    product = _matmul(call, a, b)
+    product = product if alpha == 1 else product * alpha
+    if beta == 0:
+        return call.cast(product)
+    return call.cast(product + (addend if beta == 1 else addend * beta))
+
+
+@rule("_fft_c2c")
+def _fft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, forward: bool) -> g.Tensor:
+    transform, norms = (g.fft, _FORWARD_NORMS) if forward else (g.ifft, _INVERSE_NORMS)
+    for first in range(0, len(dim), _MOST_AXES):
+        x = transform(x, dim[first : first + _MOST_AXES], norm=norms[normalization])
+    return x
+
+
+@rule("_fft_r2c")
+def _rfft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, onesided: bool) -> g.Tensor:
+    transform = g.rfft if onesided else g.fft
+    x = transform(x, dim[-_MOST_AXES:], norm=_FORWARD_NORMS[normalization])
+    return _fft(call, x, dim[:-_MOST_AXES], normalization, True)
+
+
+@rule("_fft_c2r")
+def _irfft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, size: int) -> g.Tensor:
+    x = _fft(call, x, dim[:-_MOST_AXES], normalization, False)
+    axes = dim[-_MOST_AXES:]
+    return g.irfft(x, axes, [-1] * (len(axes) - 1) + [size], _INVERSE_NORMS[normalization])

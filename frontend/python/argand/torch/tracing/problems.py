@@ -1,0 +1,53 @@
+"""What stands in the way of a trace, and the user's line that each thing comes from."""
+
+import os
+import sys
+from collections import Counter
+from types import FrameType
+
+import torch
+
+import argand
+
+_LIBRARIES = tuple(os.path.join(folder, "") for folder in (*torch.__path__, *argand.__path__))
+# A loop that waits for a tensor's value would otherwise never end.
+_MOST_REPEATS = 1000
+
+
+class TraceError(RuntimeError):
+    """The code does something that Argand cannot compile."""
+
+
+class Unsupported(Exception):
+    """Raised by an operation's rule, with the reason why it cannot take these arguments."""
+
+
+def user_line() -> tuple[str, int]:
+    """The innermost line of the stack that is neither PyTorch's nor Argand's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_LIBRARIES) and not file.endswith("contextlib.py"):
+            return file, frame.f_lineno
+        frame = frame.f_back
+    return "<pytorch>", 0
+
+
+class Problems:
+    """Tracing goes on after a problem where it can, so that one error lists them all."""
+
+    def __init__(self) -> None:
+        self._found: Counter[str] = Counter()
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def add(self, what: str, line: tuple[str, int] | None = None) -> None:
+        file, number = line or user_line()
+        entry = f"{file}:{number}: {what}"
+        self._found[entry] += 1
+        if self._found[entry] > _MOST_REPEATS:
+            raise self.error()
+
+    def error(self) -> TraceError:
+        return TraceError("\n  ".join(["Argand cannot compile this code:", *self._found]))

@@ -1,0 +1,329 @@
+"""Builds the graph from ATen operations as they arrive, below autograd, vmap and autocast."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils._mode_utils import no_dispatch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from argand import _graph as g
+
+from . import schemas
+from .aliases import Alias, with_gradient_of
+from .constants import Constants
+from .custom_functions import CustomFunctions
+from .ops.views import strided_view
+from .problems import Problems, Unsupported, user_line
+from .registry import RULES, VIEW_RULES, Call, Op, find, name_of
+from .tensors import DTYPES, TracedTensor, constant_of, map_tensors, tensors_in
+from .values import Values
+
+aten = torch.ops.aten
+Kwargs = dict[str, Any]
+
+# The result's meta tensor answers for these.
+_IMPLIED = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
+_READS = {"_local_scalar_dense", "equal", "allclose"}
+READS_VALUE = (
+    "reads a tensor's value, as `if`, `.item()` and `float()` do, but there is none until the step "
+    "runs: compute with tensors, and choose with torch.where"
+)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, values: Values, problems: Problems) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._values, self._problems = values, problems
+        self.functions = CustomFunctions(values, problems, self.as_user_code)
+        self.constants = Constants(values)
+        self._notes: dict[g.Tensor, Any] = {}
+        # The operations whose decompositions are running. Autograd sees only the first.
+        self._decomposing: list[Op] = []
+        self._keys = (
+            torch._C._dispatch_tls_local_include_set(),
+            torch._C._dispatch_tls_local_exclude_set(),
+        )
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Keeps PyTorch from importing its compiler, which takes seconds."""
+        return False
+
+    @contextmanager
+    def as_user_code(self) -> Iterator[None]:
+        """Runs more code from within an operation, where autograd and this mode are off."""
+        with torch._C._ForceDispatchKeyGuard(*self._keys), self:
+            yield
+
+    def __torch_dispatch__(
+        self, op: Op, types: Any, args: Any = (), kwargs: Kwargs | None = None
+    ) -> Any:
+        if op is torch.ops.prim.device.default or op.namespace == "profiler":
+            return op(*args, **(kwargs or {}))
+        if not self._decomposing:
+            g.set_line(*user_line())
+        with torch._C.DisableTorchFunction():
+            return self._record(op, args, kwargs or {})
+
+    def _record(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        name = name_of(op)
+        if name in ("lift_fresh", "lift_fresh_copy") and not isinstance(args[0], TracedTensor):
+            return self._literal(args[0])
+        if name in _READS and op.namespace == "aten":
+            return self._read(op, args, kwargs)
+        if torch.Tag.inplace_view in op.tags:
+            return self._reshape_in_place(op, args, kwargs)
+        if schemas.is_in_place(op) or schemas.outs_of(op):
+            return self._store(op, args, kwargs)
+        if op is aten.detach.default:
+            alias = self._values.alias_of(args[0]).detached()
+            results = self._values.tensor_for(alias, args[0].device)
+        elif op is aten.as_strided.default or find(VIEW_RULES, op):
+            results = self._view(op, args, kwargs)
+        else:
+            results = self._compute(op, args, kwargs)
+        if not self._decomposing:
+            self.constants.record(op, args, kwargs, results)
+        return results
+
+    def _use(self, tensor: torch.Tensor) -> g.Tensor:
+        """An operand's value. A gradient flows through it just if autograd records this use."""
+        if self._decomposing:
+            return self._values.decided(tensor).read()
+        if torch.is_grad_enabled():
+            return self.functions.flowing(tensor)
+        return self._values.stopped(self._values.decided(tensor).read())
+
+    def _refuse(self, op: Op, reason: str) -> None:
+        outer = self._decomposing[0] if self._decomposing else op
+        inner = "" if name_of(outer) == name_of(op) else f" needs {op}, which"
+        self._problems.add(f"{outer}{inner} {reason}")
+
+    def _metas(self, value: Any) -> Any:
+        return map_tensors(lambda tensor: self._values.alias_of(tensor).meta, value)
+
+    def _literal(self, tensor: torch.Tensor) -> torch.Tensor:
+        with no_dispatch():
+            meta = torch.empty_like(tensor, device="meta")
+            if tensor.dtype in DTYPES:
+                value = constant_of(self._values.program, tensor)
+            else:
+                self._problems.add(f"{tensor.dtype} is not supported")
+                value = self._values.placeholder(meta)
+        result = self._values.new(value, meta, tensor.device)
+        self.constants.define(result, tensor.cpu)
+        return result
+
+    def _read(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        tensors = tensors_in(args)
+        known = self.constants.apply(lambda *t: op(*t, *args[len(t) :], **kwargs), *tensors)
+        if known is not None:
+            return known
+        self._problems.add(READS_VALUE)
+        if len(tensors) > 1 or args[0].dtype == torch.bool:
+            return False
+        return 1.0 if args[0].is_floating_point() else 1
+
+    def _view(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        source = args[0]
+        self._use(source)
+        parent = self._values.decided(source)
+        try:
+            expected = schemas.run_on_meta(op, self._metas(args), kwargs)
+        except (RuntimeError, ValueError):
+            if op not in (aten.view.default, aten._unsafe_view.default):
+                raise
+            # The real kernel may lay its result out otherwise than the meta device has.
+            with no_dispatch():
+                expected = parent.meta.reshape(args[1])
+        metas = tensors_in(expected)
+        try:
+            if op is aten.as_strided.default:
+                while parent.view and parent.parent:
+                    parent = parent.parent
+                views = strided_view(parent.meta, metas[0])
+            else:
+                call = Call(self._values.program, metas, self._notes)
+                views = self._apply(find(VIEW_RULES, op), call, (parent.meta, *args[1:]), kwargs)
+            views = views if isinstance(views, list) else [views]
+            aliases = [parent.viewed(view, meta) for view, meta in zip(views, metas, strict=True)]
+        except (Unsupported, g.GraphError) as reason:
+            return self._give_up(op, f"is not supported: {reason}", expected, source.device)
+        if not (self._decomposing or torch.is_grad_enabled()):
+            aliases = [alias.detached() for alias in aliases]
+            for alias in aliases:
+                alias.redefine(self._values.stopped(alias.read()))
+        remaining = iter(aliases)
+        return map_tensors(
+            lambda _: self._values.tensor_for(next(remaining), source.device), expected
+        )
+
+    def _reshape_in_place(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        target, view = args[0], schemas.functional_form(op)
+        if op is aten.resize_.default and list(target.shape) == list(args[1]):
+            return target
+        if op is aten.resize_.default and target.numel() == 0:
+            view = aten.new_empty.default
+        elif view is not None and not view.is_view:
+            view = None
+        if view is None or not isinstance(target, TracedTensor):
+            self._refuse(op, "is not supported: it changes the shape or the memory of a tensor")
+            return target
+        self._become(target, self._record(view, args, {}))
+        return target
+
+    def _become(self, target: torch.Tensor, other: torch.Tensor) -> None:
+        with no_dispatch():
+            target.data = other
+        self._values.bind(target, self._values.alias_of(other))
+
+    def _store(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        outs = schemas.outs_of(op)
+        targets = tensors_in([kwargs[name] for name in outs] if outs else args[0])
+        kwargs = {name: value for name, value in kwargs.items() if name not in outs}
+        functional = schemas.functional_form(op)
+        if functional is None:
+            self._refuse(op, "is not supported")
+        else:
+            if outs and any(a.name == "dtype" for a in functional._schema.arguments):
+                kwargs["dtype"] = kwargs.get("dtype") or targets[0].dtype
+            results = tensors_in(self._record(functional, args, kwargs))
+            recorded = torch.is_grad_enabled() or bool(self._decomposing)
+            for target, result in zip(targets, results, strict=True):
+                if outs and isinstance(target, TracedTensor) and target.shape != result.shape:
+                    self._become(target, self._record(aten.new_empty.default, (target, result.shape), {}))
+                if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
+                    raise RuntimeError(
+                        f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
+                        f"a {result.dtype} result of shape {tuple(result.shape)}"
+                    )
+                self._write(target, self._values.alias_of(result).read(), recorded)
+                self.constants.copy(result, target)
+        if not op._schema.returns:
+            return None
+        return targets[0] if len(op._schema.returns) == 1 else tuple(targets)
+
+    def _write(self, target: torch.Tensor, value: g.Tensor, recorded: bool) -> None:
+        alias = self._values.decided(target)
+        if alias.memory.depth < self._values.depth:
+            self._problems.add("a custom backward may change only the tensors that it has made")
+        if target.dtype not in DTYPES:
+            return
+        if not self._decomposing:
+            self.functions.before_write(target)
+        value = g.convert(value, DTYPES[target.dtype])
+        if not recorded and target.requires_grad:
+            value = with_gradient_of(value, alias.read())
+        alias.write(value)
+        alias.memory.line = user_line()
+
+    def _compute(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
+        device = schemas.device_of(args, kwargs)
+        rule = find(RULES, op)
+        decomposition = None if rule else schemas.decomposition_of(op)
+        # A primitive's definition may be the very operation that was decomposed into it.
+        if op.namespace == "prims" and op in self._decomposing:
+            decomposition = None
+        if _has_dynamic_shape(op, args) and op is not aten.one_hot.default:
+            return self._guess_shape(op, args, device)
+        if decomposition and self._decomposing:
+            return self._decompose(op, decomposition, args, kwargs)
+        try:
+            expected = schemas.run_on_meta(op, *self._metas((args, kwargs)))
+        except NotImplementedError:
+            if decomposition:
+                return self._decompose(op, decomposition, args, kwargs)
+            self._refuse(op, "is not supported")
+            raise self._problems.error() from None
+        metas = tensors_in(expected)
+        if not metas and op._schema.returns and not op._schema.is_mutable and not rule:
+            return expected  # A question about shapes.
+        for tensor in (*metas, *tensors_in(args)):
+            if tensor.dtype not in DTYPES:
+                return self._give_up(op, f"is not supported for {tensor.dtype}", expected, device)
+        if kwargs.get("generator") is not None:
+            return self._give_up(op, "is not supported with a generator", expected, device)
+        if decomposition:
+            results = tensors_in(self._decompose(op, decomposition, args, kwargs))
+            values = [self._values.decided(result).read() for result in results]
+        elif rule:
+            call = Call(self._values.program, metas, self._notes)
+            try:
+                given = self._apply(rule, call, *map_tensors(self._use, (args, kwargs)))
+            except (Unsupported, g.GraphError) as reason:
+                return self._give_up(op, f"is not supported: {reason}", expected, device)
+            values = [given] if isinstance(given, g.Tensor) else [v for v in given if v is not None]
+            for position, value in call.updates.items():
+                self._write(args[position], value, recorded=False)
+        else:
+            return self._give_up(op, "is not supported", expected, device)
+        wanted = [(DTYPES[meta.dtype], tuple(meta.shape)) for meta in metas]
+        if [(value.dtype, value.shape) for value in values] != wanted:
+            shown = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in wanted)
+            reason = f"is not supported: Argand would give {values} where PyTorch gives [{shown}]"
+            return self._give_up(op, reason, expected, device)
+        remaining = iter(values)
+        return map_tensors(lambda m: self._values.new(next(remaining), _plain(m), device), expected)
+
+    def _apply(self, rule: Any, call: Call, args: Any, kwargs: Kwargs) -> Any:
+        return rule(call, *args, **{k: v for k, v in kwargs.items() if k not in _IMPLIED})
+
+    def _decompose(self, op: Op, function: Callable[..., Any], args: Any, kwargs: Kwargs) -> Any:
+        copies: list[tuple[torch.Tensor, Alias]] = []
+
+        def used(tensor: torch.Tensor) -> torch.Tensor:
+            copy = self._values.new(self._use(tensor), self._metas(tensor), tensor.device)
+            copies.append((tensor, self._values.alias_of(copy)))
+            return copy
+
+        if op.is_view and not self._decomposing:
+            self._refuse(op, "is not supported")
+        if not self._decomposing:
+            args, kwargs = map_tensors(used, (args, kwargs))
+        self._decomposing.append(op)
+        try:
+            with self:
+                results = function(*args, **kwargs)
+        finally:
+            self._decomposing.pop()
+        for tensor, copy in copies:
+            if copy.memory.writes:
+                self._write(tensor, self._values.stopped(copy.read()), recorded=False)
+        return results
+
+    def _give_up(self, op: Op, reason: str, expected: Any, device: torch.device) -> Any:
+        self._refuse(op, reason)
+        values = self._values
+        return map_tensors(lambda m: values.new(values.placeholder(m), m, device), expected)
+
+    def _guess_shape(self, op: Op, args: Any, device: torch.device) -> Any:
+        """Goes on as if a mask selected everything, to find the problems that come later."""
+        reason = "gives a shape that depends on a tensor's values: keep the shape, as torch.where does"
+        x, *others = self._metas(args)
+        with no_dispatch():
+            if op is aten.nonzero.default:
+                guess = x.new_empty((x.numel(), x.dim()), dtype=torch.int64)
+            elif op is aten.masked_select.default:
+                guess = x.new_empty(x.numel())
+            elif op is aten.index.Tensor and len(others[0]) == 1:
+                guess = x.flatten(0, max(others[0][0].dim() - 1, 0))
+            else:
+                self._refuse(op, reason)
+                raise self._problems.error()
+        return self._give_up(op, reason, guess, device)
+
+
+def _has_dynamic_shape(op: Op, args: Any) -> bool:
+    if op is aten.index.Tensor:
+        return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
+    return torch.Tag.dynamic_output_shape in op.tags
+
+
+def _plain(meta: torch.Tensor) -> torch.Tensor:
+    """The meta device passes conjugate flags and offsets on to results, which real kernels do not."""
+    if not (meta.is_conj() or meta.is_neg() or meta.storage_offset()):
+        return meta
+    with no_dispatch():
+        return torch.empty(meta.shape, dtype=meta.dtype, device="meta")

@@ -1,0 +1,77 @@
+"""What an operation's schema says about it, and what it gives on the meta device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._mode_utils import no_dispatch
+
+from .registry import Op, name_of
+from .tensors import tensors_in
+
+_META = torch.device("meta")
+
+
+@functools.cache
+def outs_of(op: Op) -> tuple[str, ...]:
+    return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
+
+
+@functools.cache
+def is_in_place(op: Op) -> bool:
+    arguments = op._schema.arguments
+    return bool(arguments and arguments[0].is_write and not arguments[0].is_out)
+
+
+@functools.cache
+def _takes_device(op: Op) -> bool:
+    return any(a.name == "device" and a.kwarg_only for a in op._schema.arguments)
+
+
+@functools.cache
+def functional_form(op: Op) -> Op | None:
+    """The operation that returns what an in-place or an out= one stores."""
+
+    def inputs(of: Op, skipped: tuple[str, ...] = ()) -> list[str]:
+        given = (a for a in of._schema.arguments if not a.is_out)
+        return [str(a.type) for a in given if a.name not in skipped]
+
+    name = name_of(op)
+    if is_in_place(op):
+        name = name.replace("__i", "__") if name.startswith("__i") else name.removesuffix("_")
+    options = ("dtype", "layout", "device", "pin_memory")
+    for candidate in (name, name + "_functional"):
+        packet = getattr(getattr(torch.ops, op.namespace), candidate, None)
+        for overload in packet.overloads() if packet else ():
+            other: Op = getattr(packet, overload)
+            if not other._schema.is_mutable and inputs(other, options) == inputs(op, options):
+                return other
+    return None
+
+
+@functools.cache
+def decomposition_of(op: Op) -> Callable[..., Any] | None:
+    if op.namespace == "prims":
+        return getattr(op, "impl_aten", None)
+    if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        return op.decompose
+    return decomposition_table.get(op)
+
+
+def run_on_meta(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
+    with no_dispatch():
+        return op(*args, **({**kwargs, "device": _META} if _takes_device(op) else kwargs))
+
+
+def device_of(args: Any, kwargs: dict[str, Any]) -> torch.device:
+    """Where the results would be."""
+    if kwargs.get("device") is None:
+        devices = (tensor.device for tensor in tensors_in((args, kwargs)))
+        return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+    device = torch.device(kwargs["device"])
+    if device.type == "cuda" and device.index is None:
+        started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        return torch.device("cuda", torch.cuda.current_device() if started else 0)
+    return device

@@ -1,0 +1,95 @@
+"""The tensors that traced code computes with, and the conversions from PyTorch's own."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from argand import _graph as g
+
+from .problems import TraceError
+
+DTYPES = {
+    torch.bool: g.DType.bool,
+    torch.uint8: g.DType.u8,
+    torch.int32: g.DType.i32,
+    torch.int64: g.DType.i64,
+    torch.float16: g.DType.f16,
+    torch.bfloat16: g.DType.bf16,
+    torch.float32: g.DType.f32,
+    torch.float64: g.DType.f64,
+    torch.complex64: g.DType.c64,
+    torch.complex128: g.DType.c128,
+}
+ESCAPED = (
+    "a tensor that was computed during an earlier trace has no value: "
+    "keep what must outlast a step in a buffer, and update that in place"
+)
+
+
+def graph_dtype(dtype: torch.dtype) -> g.DType:
+    if dtype not in DTYPES:
+        raise TraceError(f"Argand has no dtype for {dtype}")
+    return DTYPES[dtype]
+
+
+class TracedTensor(torch.Tensor):
+    """Has a shape, strides, a dtype and a device, and no elements."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @staticmethod
+    def __new__(cls, meta: torch.Tensor, device: torch.device) -> "TracedTensor":
+        tensor: TracedTensor = torch.Tensor._make_wrapper_subclass(
+            cls, meta.shape, meta.stride(), meta.storage_offset(), dtype=meta.dtype, device=device
+        )
+        return with_bits_of(meta, tensor)
+
+    @classmethod
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+        raise TraceError(ESCAPED)
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"TracedTensor(size={tuple(self.shape)}, dtype={self.dtype})"
+
+
+def with_bits_of(source: torch.Tensor, tensor: Any) -> Any:
+    """Gives `tensor` the flags by which PyTorch marks a conjugated or negated view."""
+    torch._C._set_conj(tensor, source.is_conj())
+    torch._C._set_neg(tensor, source.is_neg())
+    return tensor
+
+
+def meta_of(tensor: torch.Tensor) -> torch.Tensor:
+    """A tensor on the meta device that is laid out in the same way."""
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    meta = torch.empty(size, dtype=tensor.dtype, device="meta")
+    meta = meta.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    result: torch.Tensor = with_bits_of(tensor, meta)
+    return result
+
+
+def constant_of(program: g.Program, tensor: torch.Tensor) -> g.Tensor:
+    dense = tensor.cpu().contiguous()
+    data = ctypes.string_at(dense.data_ptr(), dense.nbytes) if dense.numel() else b""
+    return program.constant(graph_dtype(dense.dtype), dense.shape, data)
+
+
+def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """An operation's arguments or results, with `function` applied to each tensor."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, list):
+        return [map_tensors(function, item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(map_tensors(function, item) for item in value)
+    if isinstance(value, dict):
+        return {key: map_tensors(function, item) for key, item in value.items()}
+    return value
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    found: list[torch.Tensor] = []
+    map_tensors(found.append, value)
+    return found

@@ -1,0 +1,123 @@
+"""Which graph value each tensor stands for, and whether a gradient flows through it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch.utils._mode_utils import no_dispatch
+
+from argand import _graph as g
+
+from .aliases import Alias, Memory, stopped
+from .ops.views import strided_view
+from .problems import Problems, TraceError
+from .tensors import DTYPES, ESCAPED, TracedTensor, meta_of
+
+
+@dataclass
+class _Captured:
+    tensor: torch.Tensor
+    was_leaf: bool
+
+
+class Values:
+    def __init__(
+        self, program: g.Program, capture: Callable[[torch.Tensor], g.Tensor], problems: Problems
+    ) -> None:
+        self.program, self._capture, self._problems = program, capture, problems
+        # Every tensor that has been met. Holding them keeps their ids apart.
+        self.tensors: list[torch.Tensor] = []
+        self._aliases: dict[int, Alias] = {}
+        self._captured: list[_Captured] = []
+        self._stopped: dict[g.Tensor, g.Tensor] = {}
+        # The number of custom backward functions that are being traced.
+        self.depth = 0
+
+    def bind(self, tensor: torch.Tensor, alias: Alias) -> None:
+        self.tensors.append(tensor)
+        self._aliases[id(tensor)] = alias
+
+    def tensor_for(self, alias: Alias, device: torch.device) -> torch.Tensor:
+        tensor = TracedTensor(alias.meta, device)
+        self.bind(tensor, alias)
+        return tensor
+
+    def new(self, value: g.Tensor, meta: torch.Tensor, device: torch.device) -> torch.Tensor:
+        return self.tensor_for(Alias(value, meta, Memory(self.depth)), device)
+
+    def placeholder(self, meta: torch.Tensor) -> g.Tensor:
+        """Lets tracing go on after a problem."""
+        return self.program.full(DTYPES.get(meta.dtype, g.DType.f32), meta.shape, 0)
+
+    def alias_of(self, tensor: torch.Tensor) -> Alias:
+        if id(tensor) not in self._aliases:
+            self.bind(tensor, self._meet(tensor))
+        return self._aliases[id(tensor)]
+
+    def decided(self, tensor: torch.Tensor) -> Alias:
+        """The alias of a tensor that is being used: if it is detached, its gradient stops."""
+        alias = self.alias_of(tensor)
+        if alias.undecided:
+            value = alias.read()
+            alias.redefine(self.stopped(value) if tensor.is_leaf else value)
+        return alias
+
+    def stopped(self, value: g.Tensor) -> g.Tensor:
+        if value not in self._stopped:
+            self._stopped[value] = stopped(value)
+        return self._stopped[value]
+
+    def _meet(self, tensor: torch.Tensor) -> Alias:
+        if isinstance(tensor, TracedTensor):
+            raise TraceError(ESCAPED)
+        if tensor.layout != torch.strided or tensor.is_nested:
+            self._problems.add("sparse and nested tensors are not supported")
+            raise self._problems.error()
+        with no_dispatch():
+            meta = meta_of(tensor)
+        if tensor.dtype not in DTYPES:
+            self._problems.add(f"{tensor.dtype} is not supported")
+            return Alias(self.placeholder(meta), meta, Memory(0))
+        if isinstance(tensor._base, torch.nn.Parameter) and not tensor.is_leaf:
+            base = self.alias_of(tensor._base)
+            return base.viewed(strided_view(base.meta, meta), meta)
+        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+            self._problems.add("a tensor that is used here has a gradient hook, which would not run")
+        self._captured.append(_Captured(tensor, tensor.is_leaf))
+        with torch.utils._python_dispatch._disable_current_modes():  # type: ignore[no-untyped-call]
+            return Alias(self._capture(tensor), meta, Memory(0))
+
+    def mutated(self) -> list[tuple[torch.Tensor, g.Tensor]]:
+        aliases = ((each.tensor, self.alias_of(each.tensor)) for each in self._captured)
+        return [(tensor, stopped(alias.read())) for tensor, alias in aliases if alias.memory.writes]
+
+    def check_overlaps(self) -> None:
+        """Each real tensor is a value of its own, so none may see what is written to another."""
+        sharing = defaultdict(list)
+        for each in self._captured:
+            sharing[each.tensor.untyped_storage()._cdata].append(each.tensor)
+        for tensor, _ in self.mutated():
+            others = sharing[tensor.untyped_storage()._cdata]
+            if any(other is not tensor and _overlap(other, tensor) for other in others):
+                self._problems.add(
+                    "this writes to a tensor that shares memory with another one from outside the "
+                    "traced code: take the view inside it",
+                    self.alias_of(tensor).memory.line,
+                )
+
+    def restore_leaves(self) -> None:
+        """Autograd gives a real tensor a history when a traced one is written to it."""
+        for each in self._captured:
+            if each.was_leaf and not each.tensor.is_leaf:
+                (each.tensor if each.tensor._base is None else each.tensor._base).detach_()
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    def span(tensor: torch.Tensor) -> tuple[int, int]:
+        first = int(tensor.storage_offset())
+        last = first + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
+        return first * tensor.element_size(), (last + 1) * tensor.element_size()
+
+    (a_start, a_stop), (b_start, b_stop) = span(a), span(b)
+    return a.numel() > 0 and b.numel() > 0 and a_start < b_stop and b_start < a_stop
