@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
+set(ARGAND_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and lld 22 are installed")
+# pip builds with the compiler that ./dev uses, unless CMAKE_CXX_COMPILER names another.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND EXISTS ${ARGAND_LLVM_ROOT}/bin/clang++)
+  set(CMAKE_C_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang)
+  set(CMAKE_CXX_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang++)
+endif()
 project(Argand VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ARGAND_BUILD_COMPILER "Build the compiler, which needs MLIR; off leaves the runtime" ON)

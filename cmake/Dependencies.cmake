@@ -4,7 +4,6 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 if(ARGAND_BUILD_COMPILER)
-  set(ARGAND_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and lld 22 are installed")
   find_package(MLIR CONFIG REQUIRED HINTS ${ARGAND_LLVM_ROOT}/lib/cmake/mlir)
   find_package(LLD CONFIG REQUIRED HINTS ${ARGAND_LLVM_ROOT}/lib/cmake/lld)
   find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

@@ -1,0 +1,1 @@
+"""Argand compiles whole training steps. Its PyTorch interface is `argand.torch`."""

@@ -1,0 +1,21 @@
+"""Compiles the whole training step of an unchanged PyTorch model.
+
+step = argand.torch.compile_step(model, optimizer, loss_fn, example_batch)
+loss = step(*batch)
+"""
+
+from argand.torch._dispatch import RecompileWarning
+from argand.torch._gradients import value_and_grad
+from argand.torch._optimizers import register_optimizer
+from argand.torch._step import CompiledStep, Report, compile_step
+from argand.torch.tracing import TraceError
+
+__all__ = [
+    "CompiledStep",
+    "RecompileWarning",
+    "Report",
+    "TraceError",
+    "compile_step",
+    "register_optimizer",
+    "value_and_grad",
+]

@@ -1,0 +1,212 @@
+"""compile_step: zero_grad, the loss, backward and the optimizer's step, as one program."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch._subclasses import FakeTensor
+
+from argand import _graph, _runtime
+from argand._runtime import GuardKind
+from argand.torch import _batch
+from argand.torch._dispatch import Dispatcher, record_with_live_numbers
+from argand.torch._gradients import expose_result, loss_in
+from argand.torch._guards import guard
+from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
+from argand.torch._optimizers import read_setting
+from argand.torch._precision import convert_in_place, parse_precision
+from argand.torch._recording import Held, Recording
+from argand.torch._variant import Variant
+
+_TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one step costs, counted in its compiled form."""
+
+    target: str
+    architecture: str
+    # Kernels and library calls.
+    launches: int
+    # The memory of all temporaries.
+    arena_bytes: int
+    # The sizes of each launch's operands, summed.
+    bytes_moved: int
+
+
+class CompiledStep:
+    """A training step. Make one with compile_step."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer | None,
+        loss_fn: Callable[..., Any],
+        example_batch: tuple[Any, ...],
+        precision: str,
+        clip_grad_norm: float | None,
+        accumulate: int,
+    ) -> None:
+        self._model, self._loss_fn, self._example = model, loss_fn, example_batch
+        self._precision, self._clip, self._accumulate = precision, clip_grad_norm, accumulate
+        self._state = OptimizerState(optimizer) if optimizer is not None else None
+        self._dispatcher = Dispatcher(functools.partial(record_with_live_numbers, self._record))
+        if precision:
+            convert_in_place(model, optimizer, precision)
+        variant = self._dispatcher.variant_for(example_batch)
+        # A model of fake tensors is for report and export, and has no device to compile for.
+        if not any(isinstance(h.tensor, FakeTensor) for h in variant.recording.held.values()):
+            variant.load()
+
+    def __call__(self, *batch: Any) -> Any:
+        """Takes one step, and returns what the loss function does, detached."""
+        return self._dispatcher(batch)
+
+    def report(self, target: str | None = None, architecture: str = "") -> Report:
+        """Counts for the example batch. The target is "cpu" or "cuda", and need not be present."""
+        variant = self._dispatcher.variant_for(self._example)
+        target = target or variant.recording.device.type
+        artifact = variant.compile(target, architecture)
+        counts = artifact.node_count, artifact.arena_bytes, artifact.bytes_moved
+        return Report(target, artifact.architecture, *counts)
+
+    def export(
+        self, path: str | os.PathLike[str], target: str | None = None, architecture: str = ""
+    ) -> None:
+        """Writes the step for the example batch as an .argand file. `save` writes its state."""
+        record = functools.partial(self._record, for_export=True)
+        recording = record_with_live_numbers(record, self._example)
+        artifact = Variant(recording).compile(target or recording.device.type, architecture)
+        artifact.save(os.fspath(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model's and the optimizer's state as safetensors, for argand-run's --state."""
+        connection = self._dispatcher.variant_for(self._example).connect()
+        tensors = {
+            name: torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
+            for name, (tensor, _) in connection.tensors.items()
+        }
+        for name, (group, key, index) in connection.settings.items():
+            value = read_setting(group, (key, index))
+            tensors[name] = torch.tensor(value, dtype=torch.float64, device="cpu")
+        _runtime.write_safetensors(os.fspath(path), tensors)
+
+    def _record(
+        self, batch: Sequence[Any], live: tuple[type, ...], for_export: bool = False
+    ) -> Recording:
+        model, loss_fn = self._model, self._loss_fn
+        recording = Recording(live, model=model, precision=self._precision, for_export=for_export)
+        update = OptimizerUpdate(self._state, recording) if self._state is not None else None
+        recording.update = update
+        arguments = recording.arguments(batch, _batch.argument_names(loss_fn, len(batch), skip=1))
+        result = recording.run(loss_fn, model, *arguments)
+        exposed = expose_result(recording, result)
+
+        if update is not None:
+            candidates = update.parameters()
+        else:
+            candidates = [held.tensor for held in recording.held.values()]
+        trained = _trained(recording, candidates)
+        loss = recording.value_of(loss_in(result))
+        gradients = _graph.backward(loss, [held.variable for held in trained])
+        recording.keep_effects()
+
+        def apply(mean: Sequence[_graph.ParameterGradient]) -> None:
+            clipped = mean if self._clip is None else _graph.clip_by_norm(mean, self._clip)
+            if update is not None:
+                update.record(clipped)
+            else:
+                _set_grads(recording, clipped, list(model.parameters()))
+
+        _graph.accumulate(gradients, self._accumulate, apply)
+        recording.finish(exposed)
+        return recording
+
+
+def _trained(recording: Recording, candidates: Sequence[torch.Tensor]) -> list[Held]:
+    """Those that the loss read and that require grad, each once."""
+    for held in recording.held.values():
+        if held.tensor.grad_fn is not None:
+            raise ValueError(
+                f"the loss reads '{held.name}', which was computed outside it and requires grad; "
+                "detach it, or compute it inside the loss function"
+            )
+    ids = dict.fromkeys(id(tensor) for tensor in candidates if tensor.requires_grad)
+    trained = [recording.held[key] for key in ids if key in recording.held]
+    if not trained:
+        raise ValueError("the loss reads no parameter that requires grad and is to be trained")
+    # The tracer refuses gradient hooks, and so must see any that are added.
+    for held, name in itertools.product(trained, _TENSOR_HOOKS):
+        label = f"the hooks on {held.name}"
+        recording.guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, name, label))
+        if (hooks := getattr(held.tensor, name)) is not None:
+            recording.guards.append(guard(GuardKind.CONTENTS, hooks, None, label))
+    return trained
+
+
+def _set_grads(
+    recording: Recording,
+    gradients: Sequence[_graph.ParameterGradient],
+    parameters: Sequence[torch.Tensor],
+) -> None:
+    """Makes each call leave `.grad` as zero_grad and backward would."""
+    by_name = {held.name: held for held in recording.held.values()}
+    reached = []
+    for pair in gradients:
+        held = by_name[pair.parameter.name]
+        reached.append((held, recording.output(f"{held.name}.grad", pair.gradient).position))
+    ids = {id(held.tensor) for held, _ in reached}
+    unreached = [parameter for parameter in parameters if id(parameter) not in ids]
+
+    def set_grads(outputs: list[torch.Tensor], leaves: list[Any]) -> None:
+        for held, position in reached:
+            held.tensor.grad = held.layout.logical_view(outputs[position])
+        for parameter in unreached:
+            parameter.grad = None
+
+    recording.effects.append(set_grads)
+
+
+def compile_step(
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer | None,
+    loss_fn: Callable[..., Any],
+    example_batch: Any,
+    precision: str | None = None,
+    clip_grad_norm: float | None = None,
+    accumulate: int = 1,
+) -> CompiledStep:
+    """Compiles `zero_grad(); loss_fn(model, *batch).backward(); optimizer.step()`.
+
+    The step shares its memory with the model and the optimizer. Compiling takes no step.
+
+    Args:
+        optimizer: None makes the step only set each parameter's `.grad`.
+        loss_fn: Returns the loss, a tuple that starts with it, or a dict with the key "loss".
+        example_batch: The arguments of a call, as a tuple or a list; anything else is one argument.
+        precision: "64", "32" or "bf16-mixed". Converts the model and the optimizer in place.
+        clip_grad_norm: The largest 2-norm of all the gradients together.
+        accumulate: The optimizer steps once in this many calls, on their mean gradient.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, but is a {type(model).__name__}")
+    if optimizer is not None and not isinstance(optimizer, torch.optim.Optimizer):
+        raise TypeError(f"optimizer must be an Optimizer or None, but is {optimizer!r}")
+    if not callable(loss_fn):
+        raise TypeError(f"loss_fn must be a function of (model, *batch), but is {loss_fn!r}")
+    if not isinstance(accumulate, int) or accumulate < 1:
+        raise ValueError(f"accumulate must be a whole number from 1, but is {accumulate!r}")
+    if accumulate > 1 and optimizer is None:
+        raise ValueError("accumulate needs an optimizer: without one, each call replaces .grad")
+    clip = None if clip_grad_norm is None else float(clip_grad_norm)
+    if clip is not None and not clip > 0:
+        raise ValueError(f"clip_grad_norm must be positive, but is {clip}")
+    batch = tuple(example_batch) if isinstance(example_batch, (tuple, list)) else (example_batch,)
+    policy = parse_precision(precision)
+    return CompiledStep(model, optimizer, loss_fn, batch, policy, clip, accumulate)

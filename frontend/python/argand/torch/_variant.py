@@ -1,0 +1,184 @@
+"""A recording, compiled for its device and bound to PyTorch's memory."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from argand import _runtime
+from argand._cache import compile_cached
+from argand._runtime import GuardKind
+from argand.torch._guards import Guard, guard
+from argand.torch._layout import TORCH_DTYPES
+from argand.torch._recording import Connection, Recording, builder
+
+# What the GPU's kernels need of the state's addresses.
+_CUDA_ALIGNMENT = 16
+
+
+@functools.cache
+def _open(kind: str, ordinal: int, threads: int, process: int) -> _runtime.Device:
+    """Steps share a device and its threads. A child of fork starts threads of its own."""
+    return _runtime.Device(kind, ordinal, threads)
+
+
+def open_device(device: torch.device) -> _runtime.Device:
+    threads = torch.get_num_threads() if device.type == "cpu" else 0
+    return _open(device.type, device.index or 0, threads, os.getpid())
+
+
+class Unchecked(torch.Tensor):  # type: ignore[misc]
+    """A result that a GPU is still computing. Its first use raises if the step met a bad index."""
+
+    check: Callable[[], None] | None
+
+    @staticmethod
+    def of(tensor: torch.Tensor, check: Callable[[], None]) -> torch.Tensor:
+        result = tensor.as_subclass(Unchecked)
+        result.check = check
+        return result
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        def settle(tensor: Unchecked) -> torch.Tensor:
+            check, tensor.check = tensor.check, None
+            if check is not None:
+                check()
+            return tensor.as_subclass(torch.Tensor)
+
+        with torch._C.DisableTorchFunctionSubclass():
+            args, kwargs = tree_map_only(Unchecked, settle, (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+
+class Variant:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.last_use = 0
+        self._build_result = builder(recording.result)
+        # Those of the trace and of the binding. Until it is bound there are none.
+        self._guards: list[Guard] | None = None
+
+    def compile(self, target: str, architecture: str = "") -> _runtime.Artifact:
+        """By default for this machine's CPU, or for every GPU from sm_80."""
+        if not architecture and target == "cpu":
+            architecture = open_device(torch.device("cpu")).architecture
+        recording = self.recording
+        return compile_cached(recording.program, target, architecture, recording.precision)
+
+    @functools.cached_property
+    def artifact(self) -> _runtime.Artifact:
+        device = self.recording.device
+        return self.compile(device.type, open_device(device).architecture)
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[_runtime.State, _runtime.Step]:
+        state = _runtime.State(open_device(self.recording.device))
+        return state, _runtime.Step(self.artifact, state)
+
+    def load(self) -> None:
+        """Compiles and loads the code, which binding would otherwise do."""
+        _ = self._loaded
+
+    def buffers(self, role: str) -> dict[str, _runtime.Buffer]:
+        return {buffer.name: buffer for buffer in self.artifact.buffers if buffer.role == role}
+
+    def connect(self) -> Connection:
+        """Where each of the artifact's states is in PyTorch."""
+        recording, states = self.recording, self.buffers("state")
+        connection = Connection()
+        if recording.update is not None:
+            connection = recording.update.connect(list(states.values()), recording.device)
+        for held in recording.held.values():
+            if held.name in states:
+                connection.tensors[held.name] = held.tensor, held.layout
+        return connection
+
+    def bind(self) -> None:
+        """Follows tensors that have moved or been replaced, with no new trace."""
+        self._guards = None
+        state, step = self._loaded
+        connection, states = self.connect(), self.buffers("state")
+        self._staged: list[tuple[torch.Tensor, torch.Tensor, bool]] = []
+        self._written: list[torch.Tensor] = []
+        for name, (tensor, layout) in connection.tensors.items():
+            buffer = states[name]
+            state.bind(name, self._share(layout.stored_view(tensor), buffer), buffer.written)
+            if buffer.written and not tensor.is_inference():
+                self._written.append(tensor)
+        self._random = [states[name] for name in ("random.seed", "random.draws") if name in states]
+
+        device = self.recording.device
+        dtypes = {name: TORCH_DTYPES[b.dtype] for name, b in self.buffers("input").items()}
+        outputs = self.buffers("output")
+
+        def conform(tensor: torch.Tensor, name: str) -> torch.Tensor:
+            dense = torch.empty(tensor.shape, dtype=dtypes[name], device=device)
+            return dense.copy_(tensor.detach())
+
+        def allocator(buffer: _runtime.Buffer) -> Callable[[], torch.Tensor]:
+            dtype = TORCH_DTYPES[buffer.dtype]
+            return functools.partial(torch.empty, buffer.shape, dtype=dtype, device=device)
+
+        on_gpu = device.type == "cuda"
+        self._call = _runtime.Call(
+            step,
+            self.recording.input_names,
+            [(name, allocator(outputs[name])) for name in self.recording.outputs],
+            connection.settings,
+            conform,
+            functools.partial(torch._C._cuda_getCurrentRawStream, device.index) if on_gpu else None,
+        )
+        self._late_check = state.synchronize if on_gpu and self.artifact.checks_indices else None
+        watched = {id(t): t for t, _ in connection.tensors.values()}
+        watched |= {key: held.tensor for key, held in self.recording.held.items()}
+        memory = [guard(GuardKind.MEMORY, tensor) for tensor in watched.values()]
+        self._guards = [*self.recording.guards, *connection.guards, *memory]
+
+    def _share(self, view: torch.Tensor, buffer: _runtime.Buffer) -> torch.Tensor:
+        """The view itself if kernels can use it, or else a copy that each call keeps in step."""
+        device, dtype = self.recording.device, TORCH_DTYPES[buffer.dtype]
+        if (
+            (view.dtype, view.device) == (dtype, device)
+            and view.is_contiguous()
+            and not (view.is_conj() or view.is_neg())
+            and (device.type == "cpu" or view.data_ptr() % _CUDA_ALIGNMENT == 0)
+        ):
+            return view
+        copy = torch.empty(view.shape, dtype=dtype, device=device)
+        self._staged.append((view, copy, buffer.written))
+        return copy
+
+    def is_ready(self, leaves: list[Any]) -> bool:
+        for position, value in self.recording.constants:
+            if leaves[position] != value:
+                return False
+        return self._guards is not None and _runtime.first_broken(self._guards) is None
+
+    def run(self, leaves: list[Any]) -> Any:
+        if self._late_check:
+            # Replays change nothing while a bad index is unreported, so none is queued behind one.
+            self._late_check()
+        if self._random:
+            for buffer, value in zip(self._random, (self.recording.next_seed(), 0), strict=True):
+                self._loaded[0].write(buffer, value)
+        for view, copy, _ in self._staged:
+            copy.copy_(view)
+
+        outputs = self._call.run(leaves)
+
+        for view, copy, written in self._staged:
+            if written:
+                view.copy_(copy)
+        # Autograd then refuses a backward pass that saved the earlier values, as it does in eager.
+        torch._C._increment_version(self._written)
+        for effect in self.recording.effects:
+            effect(outputs, leaves)
+        if self._late_check:
+            outputs = [Unchecked.of(output, self._late_check) for output in outputs]
+        return self._build_result(outputs)

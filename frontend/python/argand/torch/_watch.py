@@ -1,0 +1,183 @@
+"""Sees what a trace reads from Python's objects, and takes back what it writes to them."""
+
+import contextlib
+import numbers
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_leaves
+
+from argand import _runtime
+from argand._runtime import GuardKind
+from argand.torch._guards import ABSENT, Guard, guard
+from argand.torch._reach import Reach
+
+_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def _put(place: Guard, value: Any) -> None:
+    if place.kind == GuardKind.ATTRIBUTE.value:
+        if value is ABSENT:
+            delattr(place.subject, place.key)
+        else:
+            setattr(place.subject, place.key, value)
+    elif value is ABSENT:
+        place.subject.pop(place.key, None)
+    else:
+        place.subject[place.key] = value
+
+
+def _entries(table: dict[Any, Any], before: dict[Any, Any], label: str) -> list[Guard]:
+    """A guard for each key that the table has or had, which expects the value that it had."""
+    return [
+        Guard(GuardKind.ITEM.value, table, key, before.get(key, ABSENT), label % (key,))
+        for key in {**before, **table}
+    ]
+
+
+@dataclass
+class Assignment:
+    """One that the trace made and that has been undone. The place expects the earlier value."""
+
+    place: Guard
+    value: Any
+    is_buffer: bool = False
+
+    def repeat(self, value: Any) -> None:
+        _put(self.place, value)
+
+
+@dataclass
+class _Module:
+    module: nn.Module
+    label: str
+    attributes: dict[str, Any]
+    tables: dict[str, dict[str, Any]]
+    read: set[str]
+
+
+class Watcher:
+    def __init__(self, module_names: dict[int, str]) -> None:
+        self.guards: list[Guard] = []
+        self.assignments: list[Assignment] = []
+        self._module_names = module_names
+        self._modules: dict[int, _Module] = {}
+        self._reach = Reach()
+        self._thread: int | None = None
+
+    @contextlib.contextmanager
+    def watching(
+        self, function: Callable[..., Any], was_read: Callable[[torch.Tensor], bool]
+    ) -> Iterator[None]:
+        """Only one watcher at a time may be watching."""
+
+        def spy(module: nn.Module, name: str) -> Any:
+            if self._thread == threading.get_ident():
+                # Whatever noting it reads is not the trace's reading.
+                self._thread = None
+                try:
+                    self._note(module, name)
+                finally:
+                    self._thread = threading.get_ident()
+            return super(nn.Module, module).__getattribute__(name)
+
+        self._reach.visit(function, "the function")
+        self._thread = threading.get_ident()
+        nn.Module.__getattribute__ = spy
+        try:
+            yield
+        finally:
+            del nn.Module.__getattribute__
+            self._undo_in_modules()
+            self._undo_elsewhere(was_read)
+
+    def _note(self, module: nn.Module, name: str) -> None:
+        own = vars(module)
+        seen = self._modules.get(id(module)) or self._meet(module)
+        # A module that the trace itself builds has no tables at first.
+        if not seen.tables or name in seen.read or name in _TABLES or name.startswith("__"):
+            return
+        seen.read.add(name)
+        if own.get(name, ABSENT) is not seen.attributes.get(name, ABSENT):
+            return
+        if any(name in table for table in seen.tables.values()):
+            return
+        label = f"{seen.label}.{name}"
+        self.guards.append(guard(GuardKind.ITEM, own, name, label))
+        if name in own:
+            self._reach.visit(own[name], label)
+        elif hasattr(type(module), name):
+            self._reach.watch_attribute(type(module), name, label)
+
+    def _meet(self, module: nn.Module) -> _Module:
+        own = vars(module)
+        label = self._module_names.get(id(module), type(module).__name__)
+        tables = {name: own[name].copy() for name in _TABLES if isinstance(own.get(name), dict)}
+        self.guards += [guard(GuardKind.CONTENTS, own[n], None, f"{label}.{n}") for n in tables]
+        self._modules[id(module)] = _Module(module, label, dict(own), tables, set())
+        return self._modules[id(module)]
+
+    def _undo(self, place: Guard, is_buffer: bool = False) -> None:
+        value = _runtime.observe(GuardKind(place.kind), place.subject, place.key)
+        self.assignments.append(Assignment(place, value, is_buffer))
+        _put(place, place.expected)
+
+    def _undo_in_modules(self) -> None:
+        for seen in self._modules.values():
+            if not seen.tables:
+                continue
+            own = vars(seen.module)
+            pairs = [(own, seen.attributes), *((own[n], old) for n, old in seen.tables.items())]
+            for table, before in pairs:
+                for place in _entries(table, before, seen.label.replace("%", "%%") + ".%s"):
+                    if not place.holds():
+                        self._undo(place, is_buffer=table is own.get("_buffers"))
+
+    def _undo_elsewhere(self, was_read: Callable[[torch.Tensor], bool]) -> None:
+        for place in self._reach.guards:
+            if place.holds():
+                self.guards.append(place)
+            elif place.kind != GuardKind.CONTENTS.value:
+                self._settle(place, was_read)
+            elif isinstance(place.subject, dict):
+                before = dict(zip(place.expected[::2], place.expected[1::2], strict=True))
+                label = place.label.replace("%", "%%") + "[%r]"
+                for entry in _entries(place.subject, before, label):
+                    self._settle(entry, was_read)
+            elif isinstance(place.subject, list) and tensors_in(place.subject):
+                place.subject[:] = place.expected
+                _warn_of_effect(place)
+        for place in self._reach.assigned:
+            if not place.holds() and self._holds_tensors(place):
+                self._undo(place)
+
+    def _settle(self, place: Guard, was_read: Callable[[torch.Tensor], bool]) -> None:
+        if place.holds():
+            self.guards.append(place)
+        elif self._holds_tensors(place):
+            self._undo(place)
+            if all(map(was_read, tensors_in(place.expected))):
+                self.guards.append(place)
+        elif isinstance(place.expected, numbers.Number):
+            _warn_of_effect(place)
+
+    @staticmethod
+    def _holds_tensors(place: Guard) -> bool:
+        return bool(tensors_in(_runtime.observe(GuardKind(place.kind), place.subject, place.key)))
+
+
+def _warn_of_effect(place: Guard) -> None:
+    warnings.warn(
+        f"the traced function changes '{place.label}', which its compiled form does not do; "
+        "make the change outside it, or return the value",
+        stacklevel=2,
+    )

@@ -1,0 +1,53 @@
+"""The cache of compiled steps on disk."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+import torch
+from torch import nn
+
+from argand import _cache, _graph
+from argand.torch import compile_step
+
+
+@pytest.fixture
+def compilations(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> list[Any]:
+    calls, compile_program = [], _graph.compile
+    monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(_graph, "compile", lambda *a: calls.append(a) or compile_program(*a))
+    return calls
+
+
+def take_step(lr: float = 0.5, scale: float = 1.0, **options: Any) -> None:
+    model, x = nn.Linear(1, 1, bias=False), torch.ones(1)
+    before, optimizer = model.weight.item(), torch.optim.SGD(model.parameters(), lr)
+    compile_step(model, optimizer, lambda model, x: scale * model(x).sum(), x, **options)(x)
+    assert model.weight.item() == pytest.approx(before - lr * scale, abs=1e-6)
+
+
+def test_the_key_covers_what_matters(compilations: list[Any], monkeypatch: Any) -> None:
+    take_step()
+    take_step(lr=0.25)
+    assert len(compilations) == 1
+    take_step(scale=2.0)
+    take_step(precision="32")
+    monkeypatch.setattr(_cache, "_compiler_build", lambda: "another")
+    take_step()
+    assert len(compilations) == 4
+
+
+def test_a_damaged_file_is_replaced(compilations: list[Any], tmp_path: Path) -> None:
+    take_step()
+    (path,) = (tmp_path / "cache").iterdir()
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:100], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
+        path.write_bytes(damaged)
+        take_step()
+        assert path.read_bytes() == whole
+
+
+def test_an_unusable_directory_only_warns(compilations: list[Any], tmp_path: Path) -> None:
+    (tmp_path / "cache").write_text("a file")
+    with pytest.warns(UserWarning, match="could not be cached"):
+        take_step()

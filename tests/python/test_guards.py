@@ -1,0 +1,172 @@
+"""A change to what a trace assumed takes effect on the next call, and no other change retraces."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+import torch
+from torch import nn
+from twins import Twins, adam, assert_close, mse, small_batch, small_model, traces
+
+from argand.torch import RecompileWarning, compile_step
+
+PENALTY = 0.1
+
+
+def penalty(model: nn.Module) -> torch.Tensor:
+    return PENALTY * model[0].weight.square().sum()
+
+
+def test_shapes_and_modes_are_cached_variants_over_one_state() -> None:
+    twins = Twins(nn.Sequential(nn.Linear(4, 2, bias=False), nn.BatchNorm1d(2)).double(), adam)
+    for training, size in ((True, 5), (True, 3), (False, 5), (True, 5), (False, 5), (True, 3)):
+        for model in twins.models:
+            model.train(training)
+        twins.check(*small_batch(size))
+    assert traces(twins.step) == 3
+
+
+def test_a_change_of_dtype() -> None:
+    model, (x, y) = small_model(), small_batch()
+    step = compile_step(model, adam(model), mse, (x, y))
+    step(x, y)
+    expected = mse(model.float(), x.float(), y.float())
+    torch.testing.assert_close(step(x.float(), y.float()), expected)
+
+
+def test_attributes_that_were_read_and_no_others() -> None:
+    class Scaled(nn.Linear):
+        power = 1
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return (super().forward(x) * self.scale) ** self.power + getattr(self, "shift", 0)
+
+    model = Scaled(4, 2).double()
+    model.scale = model.epoch = 1.0
+    twins = Twins(model)
+    for name, value, count in (
+        ("epoch", 2.0, 1),
+        ("scale", 0.5, 2),
+        ("power", 2, 3),
+        ("shift", 1, 4),
+    ):
+        for model in twins.models:
+            setattr(model, name, value)
+        twins.check()
+        assert traces(twins.step) == count
+
+
+@pytest.mark.filterwarnings("ignore::argand.torch.RecompileWarning")
+def test_closures_globals_and_what_is_inside_them(monkeypatch: pytest.MonkeyPatch) -> None:
+    @dataclass
+    class Config:
+        gain: float = 1.0
+        epoch: int = 0
+
+    weight, config, table, target = 1.0, Config(), {"terms": [0.0]}, torch.ones(()).double()
+
+    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return weight * mse(model, x * config.gain, y * target + table["terms"][0]) + penalty(model)
+
+    twins = Twins(loss_fn=loss_fn)
+    config.epoch += 1
+    target.mul_(2)
+    weight = float("1.0")
+    twins.check()
+    assert traces(twins.step) == 1
+    weight = 0.5
+    twins.check()
+    config.gain = 2.0
+    twins.check()
+    table["terms"][0] = 1.0
+    twins.check()
+    monkeypatch.setattr(sys.modules[__name__], "PENALTY", 0.3)
+    twins.check()
+    target = target + 1
+    twins.check()
+
+
+def test_replaced_layers_and_new_hooks() -> None:
+    twins = Twins()
+    twins.check()
+    for model in twins.models:
+        model[1] = nn.Sigmoid()
+    twins.check()
+    for model in twins.models:
+        model[0].register_forward_hook(lambda module, inputs, output: output * 2)
+    twins.check()
+
+
+def test_frequent_recompiling_warns_and_names_the_cause() -> None:
+    model = nn.Sequential(nn.Linear(4, 2), nn.LeakyReLU()).double()
+    step = compile_step(model, None, mse, small_batch())
+    with pytest.warns(RecompileWarning, match="'model.1.negative_slope' changed"):
+        for i in range(4):
+            model[1].negative_slope = i / 8
+            step(*small_batch())
+    with pytest.warns(RecompileWarning, match=r"shape \[2, 4\].*where it had.*\[5, 4\]"):
+        step(*small_batch(2))
+
+
+def test_assignments_to_modules_happen_on_each_call_and_not_before() -> None:
+    class Remembering(nn.Linear):
+        def __init__(self) -> None:
+            super().__init__(4, 2, dtype=torch.float64)
+            self.register_buffer("mean", torch.zeros(2, dtype=torch.float64))
+            self.table = None
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            if self.table is None:
+                self.table = x.mean(0)
+            self.latest = super().forward(x - self.table)
+            self.mean = 0.9 * self.mean + 0.1 * self.latest.detach().mean(0)
+            return self.latest - self.mean
+
+    twins = Twins(Remembering())
+    assert twins.model.table is None and not hasattr(twins.model, "latest")
+    for _ in range(4):
+        twins.check(*small_batch())
+        assert_close(twins.model.latest, twins.eager_model.latest)
+    assert traces(twins.step) == 2
+
+
+def test_a_counter_in_a_module_counts_calls() -> None:
+    class WarmingUp(nn.Linear):
+        calls = 0
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            self.calls += 1
+            return super().forward(x) * self.calls
+
+    twins = Twins(WarmingUp(4, 2).double())
+    twins.check(steps=3)
+    assert twins.model.calls == 3
+
+
+def test_a_hook_that_keeps_features_in_a_dict_gets_real_ones() -> None:
+    model, features = small_model(), {}
+    model[0].register_forward_hook(lambda module, inputs, output: features.update(first=output))
+    step = compile_step(model, None, mse, small_batch())
+    assert not features
+    for _ in range(3):
+        x, y = small_batch()
+        step(x, y)
+        assert_close(features["first"], x @ model[0].weight.T + model[0].bias)
+
+
+def test_effects_that_are_not_repeated_warn() -> None:
+    history: list[Any] = []
+    calls = 0
+
+    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        nonlocal calls
+        calls += 1
+        history.append(mse(model, x, y))
+        return history[-1]
+
+    with pytest.warns(UserWarning) as caught:
+        compile_step(small_model(), None, loss_fn, small_batch())
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "changes 'calls'" in messages and "changes 'history'" in messages
+    assert not history
