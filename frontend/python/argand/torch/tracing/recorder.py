@@ -187,6 +187,9 @@ class Recorder(TorchDispatchMode):
         if functional is None:
             self._refuse(op, "is not supported")
         else:
+            # The dispatcher drops arguments that equal their defaults, which the two may not share.
+            dropped = op._schema.arguments[len(args) :]
+            args = (*args, *(a.default_value for a in dropped if not a.kwarg_only))
             if outs and any(a.name == "dtype" for a in functional._schema.arguments):
                 kwargs["dtype"] = kwargs.get("dtype") or targets[0].dtype
             results = tensors_in(self._record(functional, args, kwargs))
