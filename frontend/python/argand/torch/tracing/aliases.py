@@ -5,7 +5,7 @@ aliases catch up when they are next read.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 
@@ -44,7 +44,7 @@ class Memory:
     depth: int
     writes: int = 0
     # Where the last write was made.
-    line: tuple[str, int] | None = field(default=None)
+    line: tuple[str, int] | None = None
 
 
 class Alias:

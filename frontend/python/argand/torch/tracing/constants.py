@@ -31,9 +31,8 @@ class Constants:
 
     def record(self, op: Op, args: Any, kwargs: dict[str, Any], results: Any) -> None:
         keys = {id(tensor): self._key(tensor) for tensor in tensors_in((args, kwargs))}
-        if torch.Tag.nondeterministic_seeded in op.tags or not self._recipes.keys() >= {
-            *keys.values()
-        }:
+        known = all(key in self._recipes for key in keys.values())
+        if not known or torch.Tag.nondeterministic_seeded in op.tags:
             return
 
         @functools.cache
@@ -41,7 +40,7 @@ class Constants:
             given, named = map_tensors(lambda t: self._recipes[keys[id(t)]](), (args, kwargs))
             if named.get("device") is not None:
                 named["device"] = torch.device("cpu")
-            return tensors_in(op(*given, **named))
+            return [t.resolve_conj().resolve_neg() for t in tensors_in(op(*given, **named))]
 
         for number, result in enumerate(tensors_in(results)):
             self.define(result, functools.partial(lambda n: run()[n], number))
@@ -55,5 +54,5 @@ class Constants:
         keys = [self._key(tensor) for tensor in tensors]
         if not all(key in self._recipes for key in keys):
             return None
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             return function(*(self._recipes[key]() for key in keys))

@@ -74,7 +74,7 @@ _REPLACED: dict[Any, Callable[..., torch.Tensor]] = {
 }
 
 
-class Interceptor(TorchFunctionMode):
+class Interceptor(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, constants: Constants, problems: Problems, undo: ExitStack) -> None:
         self._constants, self._problems, self._undo = constants, problems, undo
 

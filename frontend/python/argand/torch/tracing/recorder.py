@@ -25,6 +25,11 @@ Kwargs = dict[str, Any]
 
 # The result's meta tensor answers for these.
 _IMPLIED = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
+# These resolve a conjugated or negated view by a copy that autograd does not see, and that would
+# stop the gradient. A graph value needs no resolving, so they are off during a trace.
+FLAG_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.Conjugate).add(
+    torch._C.DispatchKey.Negative
+)
 _READS = {"_local_scalar_dense", "equal", "allclose"}
 READS_VALUE = (
     "reads a tensor's value, as `if`, `.item()` and `float()` do, but there is none until the step "
@@ -32,9 +37,9 @@ READS_VALUE = (
 )
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, values: Values, problems: Problems) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._values, self._problems = values, problems
         self.functions = CustomFunctions(values, problems, self.as_user_code)
         self.constants = Constants(values)
@@ -43,7 +48,7 @@ class Recorder(TorchDispatchMode):
         self._decomposing: list[Op] = []
         self._keys = (
             torch._C._dispatch_tls_local_include_set(),
-            torch._C._dispatch_tls_local_exclude_set(),
+            torch._C._dispatch_tls_local_exclude_set() | FLAG_KEYS,
         )
 
     @classmethod
@@ -143,7 +148,7 @@ class Recorder(TorchDispatchMode):
             if op is aten.as_strided.default:
                 while parent.view and parent.parent:
                     parent = parent.parent
-                views = strided_view(parent.meta, metas[0])
+                views: Any = strided_view(parent.meta, metas[0])
             else:
                 call = Call(self._values.program, metas, self._notes)
                 views = self._apply(find(VIEW_RULES, op), call, (parent.meta, *args[1:]), kwargs)
@@ -196,7 +201,9 @@ class Recorder(TorchDispatchMode):
             recorded = torch.is_grad_enabled() or bool(self._decomposing)
             for target, result in zip(targets, results, strict=True):
                 if outs and isinstance(target, TracedTensor) and target.shape != result.shape:
-                    self._become(target, self._record(aten.new_empty.default, (target, result.shape), {}))
+                    self._become(
+                        target, self._record(aten.new_empty.default, (target, result.shape), {})
+                    )
                 if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
                     raise RuntimeError(
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
@@ -265,8 +272,8 @@ class Recorder(TorchDispatchMode):
         wanted = [(DTYPES[meta.dtype], tuple(meta.shape)) for meta in metas]
         if [(value.dtype, value.shape) for value in values] != wanted:
             shown = ", ".join(f"{dtype.name}{list(shape)}" for dtype, shape in wanted)
-            reason = f"is not supported: Argand would give {values} where PyTorch gives [{shown}]"
-            return self._give_up(op, reason, expected, device)
+            clash = f"is not supported: Argand would give {values} where PyTorch gives [{shown}]"
+            return self._give_up(op, clash, expected, device)
         remaining = iter(values)
         return map_tensors(lambda m: self._values.new(next(remaining), _plain(m), device), expected)
 
@@ -303,7 +310,9 @@ class Recorder(TorchDispatchMode):
 
     def _guess_shape(self, op: Op, args: Any, device: torch.device) -> Any:
         """Goes on as if a mask selected everything, to find the problems that come later."""
-        reason = "gives a shape that depends on a tensor's values: keep the shape, as torch.where does"
+        reason = (
+            "gives a shape that depends on a tensor's values: keep the shape, as torch.where does"
+        )
         x, *others = self._metas(args)
         with no_dispatch():
             if op is aten.nonzero.default:
@@ -325,7 +334,7 @@ def _has_dynamic_shape(op: Op, args: Any) -> bool:
 
 
 def _plain(meta: torch.Tensor) -> torch.Tensor:
-    """The meta device passes conjugate flags and offsets on to results, which real kernels do not."""
+    """Unlike real kernels, the meta device passes conjugate flags and offsets on to results."""
     if not (meta.is_conj() or meta.is_neg() or meta.storage_offset()):
         return meta
     with no_dispatch():

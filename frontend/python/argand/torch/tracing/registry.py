@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 
@@ -10,7 +10,7 @@ from argand import _graph as g
 
 from .tensors import graph_dtype
 
-Op = torch._ops.OpOverload
+Op: TypeAlias = torch._ops.OpOverload
 Operand = g.Tensor | complex
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -36,11 +36,13 @@ class Call:
         return tuple(self.results[0].shape)
 
     def cast(self, value: Operand) -> g.Tensor:
-        """`value` in the dtype of the first result. As in PyTorch, a real one takes the real part."""
+        """`value` in the first result's dtype. As in PyTorch, a real one takes the real part."""
         if not isinstance(value, g.Tensor):
             return self.program.full(self.dtype, [], value)
         drops = g.is_complex(value.dtype) and not g.is_complex(self.dtype)
-        return g.convert(g.real(value) if drops and self.dtype != g.DType.bool else value, self.dtype)
+        return g.convert(
+            g.real(value) if drops and self.dtype != g.DType.bool else value, self.dtype
+        )
 
     def filled(self, value: Operand) -> g.Tensor:
         return g.broadcast(self.cast(value), self.shape)

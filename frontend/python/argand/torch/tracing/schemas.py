@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._decomp import decomposition_table
@@ -56,8 +56,8 @@ def decomposition_of(op: Op) -> Callable[..., Any] | None:
     if op.namespace == "prims":
         return getattr(op, "impl_aten", None)
     if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
-        return op.decompose
-    return decomposition_table.get(op)
+        return cast(Callable[..., Any], op.decompose)
+    return cast(Callable[..., Any] | None, decomposition_table.get(op))
 
 
 def run_on_meta(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -72,6 +72,6 @@ def device_of(args: Any, kwargs: dict[str, Any]) -> torch.device:
         return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
     device = torch.device(kwargs["device"])
     if device.type == "cuda" and device.index is None:
-        started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        started = torch.cuda.is_initialized()
         return torch.device("cuda", torch.cuda.current_device() if started else 0)
     return device

@@ -34,23 +34,24 @@ def graph_dtype(dtype: torch.dtype) -> g.DType:
     return DTYPES[dtype]
 
 
-class TracedTensor(torch.Tensor):
+class TracedTensor(torch.Tensor):  # type: ignore[misc]
     """Has a shape, strides, a dtype and a device, and no elements."""
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def __new__(cls, meta: torch.Tensor, device: torch.device) -> "TracedTensor":
         tensor: TracedTensor = torch.Tensor._make_wrapper_subclass(
             cls, meta.shape, meta.stride(), meta.storage_offset(), dtype=meta.dtype, device=device
         )
-        return with_bits_of(meta, tensor)
+        with_bits_of(meta, tensor)
+        return tensor
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:
         raise TraceError(ESCAPED)
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         return f"TracedTensor(size={tuple(self.shape)}, dtype={self.dtype})"
 
 

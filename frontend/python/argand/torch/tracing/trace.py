@@ -12,7 +12,7 @@ from argand import _graph as g
 
 from .interception import Interceptor, configure_pytorch
 from .problems import Problems, TraceError
-from .recorder import Recorder
+from .recorder import FLAG_KEYS, Recorder
 from .values import Values
 
 # A trace changes some of PyTorch's settings for the whole process.
@@ -39,6 +39,7 @@ class Trace:
             configure_pytorch(undo, self._problems)
             flags = undo.enter_context(ExitStack())
             undo.callback(self._values.restore_leaves)
+            undo.enter_context(torch._C._ExcludeDispatchKeyGuard(FLAG_KEYS))
             undo.enter_context(self._recorder)
             undo.enter_context(Interceptor(self._recorder.constants, self._problems, flags))
             self._undo = undo.pop_all()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch.utils._mode_utils import no_dispatch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from argand import _graph as g
 
@@ -83,9 +84,11 @@ class Values:
             base = self.alias_of(tensor._base)
             return base.viewed(strided_view(base.meta, meta), meta)
         if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-            self._problems.add("a tensor that is used here has a gradient hook, which would not run")
+            self._problems.add(
+                "a tensor that is used here has a gradient hook, which would not run"
+            )
         self._captured.append(_Captured(tensor, tensor.is_leaf))
-        with torch.utils._python_dispatch._disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             return Alias(self._capture(tensor), meta, Memory(0))
 
     def mutated(self) -> list[tuple[torch.Tensor, g.Tensor]]:

@@ -14,7 +14,9 @@ def _register(name: str, function: Callable[..., g.Tensor], has_backward: bool =
     def _forward(call: Call, x: g.Tensor, *args: Any, **kwargs: Any) -> g.Tensor:
         return call.cast(function(widened(call.cast(x)), *args, **kwargs))
 
-    def _backward(call: Call, gradient: g.Tensor, x: g.Tensor, *args: Any, **kwargs: Any) -> g.Tensor:
+    def _backward(
+        call: Call, gradient: g.Tensor, x: g.Tensor, *args: Any, **kwargs: Any
+    ) -> g.Tensor:
         return pulled_back(lambda v: _forward(call, v, *args, **kwargs), [x], gradient)[0]
 
     if has_backward:

@@ -47,7 +47,9 @@ def _index(call: Call, x: g.Tensor, indices: Indices) -> g.Tensor:
 
 def _put_slices(x: g.Tensor, axis: int, index: g.Tensor, values: g.Tensor, add: bool) -> g.Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    values = g.reshape(_fitted(values, (*before, *index.shape, *after)), (*before, index.size, *after))
+    values = g.reshape(
+        _fitted(values, (*before, *index.shape, *after)), (*before, index.size, *after)
+    )
     line = g.reshape(index, along(axis, index.size, x.rank))
     return (g.scatter_add if add else g.scatter)(x, axis, line, values)
 
@@ -93,7 +95,9 @@ def _index_add(
 ) -> g.Tensor:
     target = x if x.rank else g.reshape(x, [1])
     source = source if alpha == 1 else call.cast(source * alpha)
-    return g.reshape(_put_slices(target, dim % target.rank, g.flatten(index), source, True), x.shape)
+    return g.reshape(
+        _put_slices(target, dim % target.rank, g.flatten(index), source, True), x.shape
+    )
 
 
 @rule("embedding")
@@ -121,14 +125,23 @@ def _cropped(x: g.Tensor, shape: Sequence[int], except_axis: int | None = None) 
 
 
 @rule("gather")
-def _gather(call: Call, x: g.Tensor, dim: int, index: g.Tensor, sparse_grad: bool = False) -> g.Tensor:
+def _gather(
+    call: Call, x: g.Tensor, dim: int, index: g.Tensor, sparse_grad: bool = False
+) -> g.Tensor:
     if index.size == 0:
         return call.filled(0)
-    return g.reshape(g.gather(_cropped(x, index.shape, dim % max(x.rank, 1)), dim, index), call.shape)
+    return g.reshape(
+        g.gather(_cropped(x, index.shape, dim % max(x.rank, 1)), dim, index), call.shape
+    )
 
 
 def _scattered(
-    call: Call, scatter: Callable[..., g.Tensor], x: g.Tensor, dim: int, index: g.Tensor, src: Operand
+    call: Call,
+    scatter: Callable[..., g.Tensor],
+    x: g.Tensor,
+    dim: int,
+    index: g.Tensor,
+    src: Operand,
 ) -> g.Tensor:
     if index.size == 0:
         return x

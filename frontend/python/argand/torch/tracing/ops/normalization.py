@@ -78,7 +78,9 @@ def _layer_norm_backward(
 ) -> list[g.Tensor]:
     _, scale, weight, _, mask = saved
     axes = range(-len(shape), 0)
-    return _backward(call, lambda v: _restandardized(v, axes, scale), gradient, x, weight, shape, mask)
+    return _backward(
+        call, lambda v: _restandardized(v, axes, scale), gradient, x, weight, shape, mask
+    )
 
 
 def _channels(x: g.Tensor) -> list[int]:
@@ -131,7 +133,9 @@ def _batch_norm_backward(
 
 
 @rule("native_group_norm")
-def _group_norm(call: Call, x: g.Tensor, weight: Maybe, bias: Maybe, *options: Any) -> list[g.Tensor]:
+def _group_norm(
+    call: Call, x: g.Tensor, weight: Maybe, bias: Maybe, *options: Any
+) -> list[g.Tensor]:
     batch, channels, size, groups, eps = options
     grouped = g.reshape(x, [batch, groups, channels // groups * size])
     y, mean, scale, _ = _standardized(grouped, [2], eps)
@@ -139,7 +143,9 @@ def _group_norm(call: Call, x: g.Tensor, weight: Maybe, bias: Maybe, *options: A
 
 
 @rule("native_group_norm_backward")
-def _group_norm_backward(call: Call, gradient: g.Tensor, x: g.Tensor, *saved: Any) -> list[g.Tensor]:
+def _group_norm_backward(
+    call: Call, gradient: g.Tensor, x: g.Tensor, *saved: Any
+) -> list[g.Tensor]:
     _, scale, weight, batch, channels, size, groups, mask = saved
 
     def standardize(v: g.Tensor) -> g.Tensor:

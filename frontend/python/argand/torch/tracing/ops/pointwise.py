@@ -33,7 +33,9 @@ def _promoted(call: Call, *operands: Operand) -> list[Any]:
 
 def _logical_if_bool(logical: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
     def apply(a: Operand, b: Operand) -> Any:
-        bools = (x.dtype == g.DType.bool if isinstance(x, g.Tensor) else type(x) is bool for x in (a, b))
+        bools = (
+            x.dtype == g.DType.bool if isinstance(x, g.Tensor) else type(x) is bool for x in (a, b)
+        )
         return logical(a, b) if all(bools) else other(a, b)
 
     return apply
@@ -135,7 +137,9 @@ def _round(call: Call, x: g.Tensor, decimals: int = 0) -> g.Tensor:
 
 
 @rule("clamp clamp_min")
-def _clamp(call: Call, x: g.Tensor, min: Operand | None = None, max: Operand | None = None) -> g.Tensor:
+def _clamp(
+    call: Call, x: g.Tensor, min: Operand | None = None, max: Operand | None = None
+) -> g.Tensor:
     x = call.cast(x)
     if min is not None:
         x = g.clamp_min(x, min) if max is None else g.clamp(x, min, max)

@@ -37,7 +37,9 @@ def _addmm(
 
 
 @rule("_fft_c2c")
-def _fft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, forward: bool) -> g.Tensor:
+def _fft(
+    call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, forward: bool
+) -> g.Tensor:
     transform, norms = (g.fft, _FORWARD_NORMS) if forward else (g.ifft, _INVERSE_NORMS)
     for first in range(0, len(dim), _MOST_AXES):
         x = transform(x, dim[first : first + _MOST_AXES], norm=norms[normalization])
@@ -45,7 +47,9 @@ def _fft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, forwar
 
 
 @rule("_fft_r2c")
-def _rfft(call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, onesided: bool) -> g.Tensor:
+def _rfft(
+    call: Call, x: g.Tensor, dim: Sequence[int], normalization: int, onesided: bool
+) -> g.Tensor:
     transform = g.rfft if onesided else g.fft
     x = transform(x, dim[-_MOST_AXES:], norm=_FORWARD_NORMS[normalization])
     return _fft(call, x, dim[:-_MOST_AXES], normalization, True)

@@ -42,7 +42,9 @@ def _all(call: Call, x: g.Tensor, dim: Dims = None, keepdim: bool = False) -> g.
 
 def _register_extreme(name: str, find: Callable[..., g.Tensor]) -> None:
     @rule(f"arg{name}")
-    def _position(call: Call, x: g.Tensor, dim: int | None = None, keepdim: bool = False) -> g.Tensor:
+    def _position(
+        call: Call, x: g.Tensor, dim: int | None = None, keepdim: bool = False
+    ) -> g.Tensor:
         return g.reshape(find(g.flatten(x), 0) if dim is None else find(x, dim), call.shape)
 
     # Unlike amax, this sends the whole gradient to the element that it names.
@@ -75,7 +77,9 @@ _register_spread("std", g.std)
 
 
 @rule("linalg_vector_norm")
-def _norm(call: Call, x: g.Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> g.Tensor:
+def _norm(
+    call: Call, x: g.Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False
+) -> g.Tensor:
     x = widened(g.convert(x, g.complex_of(call.dtype) if g.is_complex(x.dtype) else call.dtype))
     axes = _axes(dim)
     if ord == 0:

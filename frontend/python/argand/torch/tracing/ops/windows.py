@@ -35,7 +35,9 @@ def _convolution_backward(
     call: Call, gradient: g.Tensor, x: g.Tensor, weight: g.Tensor, _: Any, *options: Any
 ) -> list[g.Tensor]:
     *geometry, mask = options
-    both = pulled_back(lambda *v: _convolution(call, v[0], v[1], None, *geometry), [x, weight], gradient)
+    both = pulled_back(
+        lambda *v: _convolution(call, v[0], v[1], None, *geometry), [x, weight], gradient
+    )
     return masked([*both, g.sum(gradient, [0, *range(2, gradient.rank)])], mask)
 
 
