@@ -1,5 +1,5 @@
-// A tensor of more than 2³¹ elements, run whole. It needs 8 GB and a few minutes, so ctest leaves
-// it to be run by hand, and tests/codegen/index_width.mlir checks the generated code.
+// A tensor of more than 2³¹ elements, run whole. It needs gigabytes, and is too large for the
+// stand-in driver, so it is run by hand; tests/codegen/index_width.mlir checks the generated code.
 #include "tests/conformance/runner.h"
 #include "tests/support/status_matchers.h"
 
