@@ -6,9 +6,10 @@ from typing import Any
 import pytest
 import torch
 import torch.nn.functional as F
-from argand.torch import value_and_grad
 from torch import Tensor, func
 from torch.utils.checkpoint import checkpoint
+
+from argand.torch import value_and_grad
 
 Function = Callable[[Tensor, Tensor], Tensor]
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import pytest
 import torch
 import torch.nn.functional as F
-from argand.torch.tracing import Trace, TraceError, graph_dtype
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from argand import _graph as g
+from argand.torch.tracing import Trace, TraceError, graph_dtype
 
 
 def tracing() -> Trace:
