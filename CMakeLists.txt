@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Argand is tested with the clang of the LLVM that it links, so that is the default compiler. pip
+# sets CXX by itself, to the compiler that built Python.
 set(ARGAND_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and lld 22 are installed")
-# pip builds with the compiler that ./dev uses, unless CMAKE_CXX_COMPILER names another.
-if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND EXISTS ${ARGAND_LLVM_ROOT}/bin/clang++)
-  set(CMAKE_C_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang)
-  set(CMAKE_CXX_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang++)
+if(EXISTS ${ARGAND_LLVM_ROOT}/bin/clang++ AND (SKBUILD OR NOT DEFINED ENV{CXX}))
+  set(CMAKE_C_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang CACHE FILEPATH "")
+  set(CMAKE_CXX_COMPILER ${ARGAND_LLVM_ROOT}/bin/clang++ CACHE FILEPATH "")
 endif()
+
 project(Argand VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ARGAND_BUILD_COMPILER "Build the compiler, which needs MLIR; off leaves the runtime" ON)
