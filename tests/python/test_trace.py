@@ -59,6 +59,14 @@ def test_refusals(function: Callable[[Tensor], object], message: str) -> None:
         function(x)
 
 
+@pytest.mark.parametrize("register", ["register_backward_hook", "register_full_backward_hook"])
+def test_a_modules_backward_hook_is_refused(register: str) -> None:
+    layer, x = torch.nn.Linear(2, 2), torch.ones(2, requires_grad=True)
+    getattr(layer, register)(lambda *_: None)
+    with pytest.raises(TraceError, match="backward hook would not run"), tracing():
+        layer(x).sum()
+
+
 def test_a_write_to_shared_memory_is_refused() -> None:
     whole = torch.zeros(4)
     part = whole[1:]

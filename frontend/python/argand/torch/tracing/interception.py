@@ -136,7 +136,12 @@ def configure_pytorch(undo: ExitStack, problems: Problems) -> None:
             problems.add("an autograd.Function that changes a view in place is not supported")
         context.dirty_tensors = tensors
 
+    def attach_backward_hook(*_: Any) -> None:
+        problems.add("a module's backward hook would not run")
+
     for owner, name, replacement in (
+        # Called just before the hooks of `register_backward_hook` go onto a `grad_fn`.
+        (torch.nn.Module, "_maybe_warn_non_full_backward_hook", attach_backward_hook),
         (saved_tensors_hooks, "__enter__", enter_hooks),
         (saved_tensors_hooks, "__exit__", lambda *_: None),
         (checkpoint.CheckpointFunction, "apply", staticmethod(_run_checkpointed)),
