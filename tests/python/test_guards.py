@@ -1,9 +1,12 @@
 """A change to what a trace assumed takes effect on the next call, and no other change retraces."""
 
+import random
 import sys
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -170,3 +173,120 @@ def test_effects_that_are_not_repeated_warn() -> None:
     messages = " ".join(str(warning.message) for warning in caught)
     assert "changes 'calls'" in messages and "changes 'history'" in messages
     assert not history
+
+
+def test_overridden_and_replaced_methods_and_custom_backwards() -> None:
+    settings = {"gain": 1.0}
+
+    class Reverse(torch.autograd.Function):
+        strength = 1.0
+        forward = staticmethod(lambda context, x: x.clone())
+        backward = staticmethod(lambda context, gradient: -Reverse.strength * gradient)
+
+    class Base(nn.Linear):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return super().forward(x) * settings["gain"]
+
+    class Derived(Base):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return Reverse.apply(super().forward(x))
+
+    twins = Twins(Derived(4, 2).double())
+    twins.check()
+    settings["gain"] = 2.0
+    twins.check()
+    Reverse.strength = 3.0
+    twins.check()
+    Derived.forward = nn.Linear.forward
+    twins.check()
+
+
+def test_arrays_deques_and_global_hooks() -> None:
+    weights, recent = np.ones(4), deque([1.0], maxlen=1)
+    twins = Twins(loss_fn=lambda m, x, y: mse(m, x * torch.from_numpy(weights), y) * recent[0])
+    twins.check(steps=2)
+    assert traces(twins.step) == 1
+    weights[0] = 3
+    twins.check()
+    recent.append(2.0)
+    twins.check()
+    with nn.modules.module.register_module_forward_hook(lambda module, inputs, output: 2 * output):
+        twins.check()
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand, np.random.default_rng(0).random])
+def test_a_draw_from_outside_pytorch_warns(draw: Any) -> None:
+    with pytest.warns(UserWarning, match="every call would reuse one draw"):
+        compile_step(small_model(), None, lambda m, x, y: mse(m, x * draw(), y), small_batch())
+
+
+def test_a_carried_state_leaves_the_tensor_that_it_started_from_alone() -> None:
+    class Recurrent(nn.Linear):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            y = super().forward(x) + self.state + self.start
+            self.state = y.detach()
+            return y
+
+    model = Recurrent(4, 2).double()
+    model.state = model.start = torch.ones(5, 2, dtype=torch.float64)
+    twins = Twins(model)
+    for _ in range(2):
+        twins.check(steps=2)
+        for each in twins.models:
+            each.state = each.start
+    assert traces(twins.step) == 2
+
+
+def test_a_carried_tuple_needs_no_more_traces() -> None:
+    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        output, state = model(x, getattr(model, "state", None))
+        model.state = tuple(part.detach() for part in state)
+        return (output * y).sum()
+
+    twins = Twins(nn.LSTM(4, 2).double(), loss_fn=loss_fn, batch=small_batch(1))
+    twins.check(steps=4)
+    assert traces(twins.step) == 2
+
+
+def test_attributes_that_come_later_and_those_of_a_dict() -> None:
+    class Options(dict[str, Any]):
+        pass
+
+    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        loss, options = mse(model, x, y), model.options
+        options.mean = 0.9 * getattr(options, "mean", 1.0) + loss.detach()
+        return loss * getattr(options, "gain", 1.0) / options.mean
+
+    model = small_model()
+    model.options = Options()
+    twins = Twins(model, loss_fn=loss_fn)
+    twins.check(steps=3)
+    for each in twins.models:
+        each.options.gain = 2.0
+    twins.check()
+
+
+def test_a_parameter_that_the_loss_passed_over_and_a_mode_that_it_set() -> None:
+    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        loss = mse(model.eval(), x, y)
+        return loss + sum(p.square().sum() for p in model.train().parameters() if p.requires_grad)
+
+    model = nn.Sequential(small_model(), nn.Dropout())
+    model.extra = nn.Parameter(torch.ones(2, dtype=torch.float64), requires_grad=False)
+    twins = Twins(model, loss_fn=loss_fn)
+    twins.check()
+    for each in twins.models:
+        each.extra.requires_grad_()
+    twins.check()
+    model.eval()
+    twins.check()
+    assert model[1].training
+
+
+def test_data_that_a_step_cannot_follow_warns() -> None:
+    model, batches = small_model(), iter([small_batch()])
+    with pytest.warns(UserWarning, match="draws from 'batches'"):
+        compile_step(model, None, lambda m: mse(m, *next(batches)), ())
+    x, y = small_batch()
+    with pytest.warns(UserWarning, match="no gradient goes back through the batch"):
+        compile_step(model, None, mse, (x, model(x)))

@@ -26,15 +26,20 @@ class RecompileWarning(UserWarning):
 
 def record_with_live_numbers(recorder: Recorder, batch: Sequence[Any]) -> Recording:
     """Numbers are inputs unless the function needs their values, as for a size or a branch."""
+
+    def record(live: tuple[type, ...]) -> Recording:
+        recording = recorder(batch, live)
+        return recorder(batch, live) if recording.is_outdated else recording
+
     present = {type(leaf) for leaf in _batch.flatten(batch)[1]}
     for live, held_back in (((int, float, complex), {int}), ((float, complex), {float, complex})):
         if present & held_back:
             try:
-                return recorder(batch, live)
+                return record(live)
             except Exception:
                 # Whatever a tensor cannot do for a number; any other mistake comes again below.
                 continue
-    return recorder(batch, ())
+    return record(())
 
 
 class Dispatcher:

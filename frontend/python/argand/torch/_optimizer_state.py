@@ -51,6 +51,7 @@ class OptimizerState:
         # State that torch.optim has no place for.
         self._private: dict[tuple[Any, ...], torch.Tensor] = {}
         self._momenta: dict[int, torch.Tensor] = {}
+        self._accumulating: frozenset[str] = frozenset()
         hooks = optimizer._optimizer_step_pre_hooks.values()
         if isinstance(self.rule, BuiltIn) and _restore_plain_steps not in hooks:
             optimizer.register_step_pre_hook(_restore_plain_steps)
@@ -67,6 +68,18 @@ class OptimizerState:
                     f"a compiled step would not call the optimizer's step hook {hook!r}; "
                     "pass optimizer=None and call the optimizer's step() yourself"
                 )
+
+    def check_accumulation(self, reached: frozenset[str]) -> None:
+        """The call that steps applies only the gradients of the parameters that it reaches."""
+        if reached is self._accumulating:
+            return
+        counts = (t for place, t in self._private.items() if place[1] == "accumulated_steps")
+        if (dropped := self._accumulating - reached) and any(map(bool, counts)):
+            raise ValueError(
+                f"'{min(dropped)}' has an accumulated gradient, but gets none from this call; "
+                "the calls that make up one optimizer step may not leave out a parameter"
+            )
+        self._accumulating = reached
 
     def tensor(
         self, held: Held, group: Group, buffer: _runtime.Buffer, device: torch.device

@@ -3,9 +3,13 @@
 import dis
 import functools
 import inspect
+import io
+import random
+import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -17,6 +21,7 @@ from argand.torch._guards import Guard, guard
 MOST_ELEMENTS = 1024
 _MOST_DEPTH = 6
 _OPAQUE = (int, float, complex, str, bytes, type(None), torch.Tensor, torch.nn.Module)
+_CODE = (types.FunctionType, property, staticmethod, classmethod)
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -31,6 +36,17 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
+def _random_state(value: Any) -> Callable[[], str] | None:
+    numpy = sys.modules.get("numpy.random")
+    if value is random or type(value) is random.Random:
+        return lambda: repr(value.getstate())
+    if numpy and (value is numpy or isinstance(value, numpy.RandomState)):
+        return lambda: repr(value.get_state(legacy=False))
+    if numpy and isinstance(value, numpy.Generator):
+        return lambda: repr(value.bit_generator.state)
+    return None
+
+
 class Reach:
     """Collects guards on closures, defaults, globals, and what is inside their values.
 
@@ -41,10 +57,18 @@ class Reach:
         self.guards: list[Guard] = []
         # Variables that the code only assigns.
         self.assigned: list[Guard] = []
+        # Each object's attributes, the names that it had at first, and its label.
+        self.namespaces: list[tuple[dict[str, Any], set[str], str]] = []
+        # Each source of random numbers outside PyTorch, what reads its state, and its first state.
+        self._generators: list[tuple[str, Callable[[], str], str]] = []
+        self._iterators: list[str] = []
+        self._calls_next = False
         self._visited: dict[int, Any] = {}
         self._places: set[tuple[int, Any]] = set()
         # Which object a name in the code belongs to is not known, so each is tried on all.
         self._names = {"__call__", "__getitem__", "__getattr__"}
+        # An autograd.Function's methods are called by way of `apply`.
+        self._names |= {"forward", "setup_context", "backward"}
         self._objects: list[tuple[Any, set[str], str, int]] = []
 
     def watch(self, kind: GuardKind, subject: Any, key: Any, label: str, depth: int = 0) -> None:
@@ -70,8 +94,29 @@ class Reach:
                 self.visit(part, label, depth)
         elif isinstance(value, (tuple, list, set, dict)):
             self._visit_container(value, label, depth)
+            if type(value).__module__ not in ("builtins", "collections"):
+                self._visit_object(value, label, depth)
+        elif isinstance(value, deque):
+            if len(value) <= MOST_ELEMENTS:
+                self._watch_result(functools.partial(tuple, value), label)
+        elif isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
+            if value.size <= MOST_ELEMENTS:
+                self._watch_result(lambda: value.tobytes().decode("latin-1"), label)
+        elif state := _random_state(value):
+            self._generators.append((label, state, state()))
+        elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            self._iterators.append(label)
+            self._visit_object(value, label, depth)
         elif not (inspect.ismodule(value) and _is_installed(vars(value).get("__file__"))):
             self._visit_object(value, label, depth)
+
+    def drawn_from(self) -> list[str]:
+        """The generators that have advanced since they were found, and iterators that may have."""
+        advanced = [label for label, state, before in self._generators if state() != before]
+        return advanced + (self._iterators if self._calls_next else [])
+
+    def _watch_result(self, function: Callable[[], Any], label: str) -> None:
+        self.guards.append(guard(GuardKind.RESULT, function, None, label))
 
     def _visit_container(self, container: Any, label: str, depth: int) -> None:
         if len(container) > MOST_ELEMENTS:
@@ -102,6 +147,7 @@ class Reach:
         # A library's globals lead to the whole of the library.
         if not _is_installed(code.co_filename):
             scope = function.__globals__
+            self._calls_next |= "next" in operands("LOAD_GLOBAL")
             for name in operands("LOAD_GLOBAL"):
                 if name in scope:
                     self.watch(GuardKind.ITEM, scope, name, name)
@@ -120,6 +166,8 @@ class Reach:
         names = {name for cls in classes if cls.__module__ != "builtins" for name in vars(cls)}
         if not isinstance(value, type) and type(value).__dictoffset__:
             names.update(vars(value))
+            if not inspect.ismodule(value):
+                self.namespaces.append((vars(value), set(vars(value)), label))
         self._objects.append((value, names - {"__dict__", "__class__"}, label, depth))
         self._watch_attributes(*self._objects[-1])
 
@@ -137,5 +185,11 @@ class Reach:
             self.watch(GuardKind.ITEM, vars(value), name, label, depth)
         elif not hasattr(type(found), "__get__") or isinstance(found, types.MemberDescriptorType):
             self.watch(GuardKind.ATTRIBUTE, value, name, label, depth)
-        elif isinstance(found, (types.FunctionType, property, staticmethod, classmethod)):
-            self.visit(found, label)
+        elif isinstance(found, _CODE):
+            owner = value if isinstance(value, type) else type(value)
+            if isinstance(found, types.FunctionType):
+                self.watch(GuardKind.ATTRIBUTE, owner, name, label)
+            # super() leads to the definitions that this one overrides.
+            for cls in owner.__mro__:
+                if isinstance(definition := vars(cls).get(name), _CODE):
+                    self.visit(definition, label)

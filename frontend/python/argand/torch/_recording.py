@@ -9,18 +9,23 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 from torch.utils import _pytree as pytree
+from torch.utils.weak import WeakIdKeyDictionary
 
 from argand import _graph, _runtime
 from argand._runtime import GuardKind
 from argand.torch import _batch
 from argand.torch._guards import Guard, guard
 from argand.torch._layout import Layout, graph_dtype, is_inexact
+from argand.torch._numbers import as_number
 from argand.torch._precision import working_dtype, working_precision
 from argand.torch._watch import Assignment, Watcher, tensors_in
 from argand.torch.tracing import Trace
 
 # Watching modules and setting the default dtype affect the whole process.
 _TRACING = threading.RLock()
+
+# The tensors that steps may overwrite in place of an assignment, each with where it is assigned.
+_OWNED = WeakIdKeyDictionary()
 
 # Runs after a replay, on its outputs and on the leaves of its batch.
 Effect = Callable[[list[torch.Tensor], list[Any]], None]
@@ -113,7 +118,11 @@ class Recording:
         self.constants: list[tuple[int, Any]] = []
         self.outputs: dict[str, _graph.Tensor] = {}
         self.guards: list[Guard] = []
+        # Each runs before a replay, and may refuse it.
+        self.checks: list[Callable[[], None]] = []
         self.effects: list[Effect] = []
+        # Whether a tensor that was read has since been replaced, which calls for a new trace.
+        self.is_outdated = False
         self.result: Any = None
         self.update: Update | None = None
         self.next_seed: Callable[[], int] = draw_seed
@@ -154,6 +163,7 @@ class Recording:
                 tensor = torch.empty((), dtype=dtype, device="cpu")
                 if tensors:
                     tensor = tensors[-1].detach().new_empty((), dtype=dtype)
+                tensor = as_number(tensor, working_dtype(real, self.precision))
             else:
                 self.constants.append((position, leaf))
                 return leaf
@@ -179,6 +189,12 @@ class Recording:
             stack.enter_context(working_precision(self.precision))
             result = function(*arguments)
         self.guards += watcher.guards
+        # A loss may pass over a parameter just because it is frozen.
+        self.guards += [
+            guard(GuardKind.ATTRIBUTE, parameter, "requires_grad", f"{name}.requires_grad")
+            for name, parameter in watcher.parameters()
+            if id(parameter) not in self.held
+        ]
         self._assignments = watcher.assignments
         return result
 
@@ -268,19 +284,30 @@ class Recording:
             or (isinstance(new, nn.Parameter) and id(new) not in self._names)
         ):
             raise ValueError(f"'{label}' is made during the step; run the model once beforehand")
-        is_alike = (
-            isinstance(old, torch.Tensor)
-            and isinstance(new, torch.Tensor)
-            and (old.dtype, old.shape, old.device) == (new.dtype, new.shape, new.device)
-        )
-        if is_alike and (assignment.is_buffer or id(old) in self.held):
+        (olds, structure), (news, new_structure) = map(pytree.tree_flatten, (old, new))
+        is_alike = structure == new_structure and all(map(_can_take, olds, news))
+        if is_alike and (assignment.is_buffer or any(id(tensor) in self.held for tensor in olds)):
             # A new tensor on each call would be a new address, so the old one takes the value.
-            held = self._hold(old)
-            held.variable.assign(held.layout.stored(self.value_of(new)))
+            self._own(assignment)
+            for tensor, value in zip(olds, news, strict=True):
+                held = self._hold(tensor)
+                held.variable.assign(held.layout.stored(self.value_of(value)))
             return
         kept = nn.Parameter, nn.Module
         build = builder(self.expose(new, lambda tensor, path: label + pytree.keystr(path), kept))
         self.effects.append(lambda outputs, leaves: assignment.repeat(build(outputs)))
+
+    def _own(self, assignment: Assignment) -> None:
+        """Puts copies in the place of tensors that may have other names, as a first state has."""
+        place = assignment.place
+        tensors, structure = pytree.tree_flatten(place.expected)
+        homes = [(id(place.subject), place.key, i) for i in range(len(tensors))]
+        if [_OWNED.get(tensor) for tensor in tensors] != homes:
+            copies = [tensor.clone() for tensor in tensors]
+            for copy, home in zip(copies, homes, strict=True):
+                _OWNED[copy] = home
+            assignment.repeat(pytree.tree_unflatten(copies, structure))
+            self.is_outdated = True
 
     def _capture(self, tensor: torch.Tensor) -> _graph.Tensor:
         if id(tensor) in self._inputs:
@@ -312,6 +339,15 @@ class Recording:
             self.device = device
 
 
+def _can_take(old: Any, new: Any) -> bool:
+    return (
+        isinstance(old, torch.Tensor)
+        and isinstance(new, torch.Tensor)
+        and not old.requires_grad
+        and (old.dtype, old.shape, old.device) == (new.dtype, new.shape, new.device)
+    )
+
+
 def _state_names(model: nn.Module) -> dict[int, str]:
     """The state_dict name of each tensor, by its id; for tied weights, the first."""
     names: dict[int, str] = {}
@@ -333,7 +369,10 @@ def _autocast_state() -> tuple[Any, ...]:
 
 
 def _global_guards() -> list[Guard]:
+    kinds = "forward", "forward_pre", "backward", "backward_pre"
+    tables = [getattr(nn.modules.module, f"_global_{kind}_hooks") for kind in kinds]
     return [
+        *(guard(GuardKind.CONTENTS, table, label="the hooks on all modules") for table in tables),
         guard(GuardKind.RESULT, torch.get_default_dtype, label="the default dtype"),
         guard(GuardKind.RESULT, _autocast_state, label="torch.autocast"),
     ]

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -101,6 +102,12 @@ class CompiledStep:
         self, batch: Sequence[Any], live: tuple[type, ...], for_export: bool = False
     ) -> Recording:
         model, loss_fn = self._model, self._loss_fn
+        if any(getattr(leaf, "grad_fn", None) for leaf in _batch.flatten(batch)[1]):
+            warnings.warn(
+                "no gradient goes back through the batch to what computed it; "
+                "detach the tensor, or compute it inside the loss function",
+                stacklevel=2,
+            )
         recording = Recording(live, model=model, precision=self._precision, for_export=for_export)
         update = OptimizerUpdate(self._state, recording) if self._state is not None else None
         recording.update = update
@@ -116,6 +123,9 @@ class CompiledStep:
         loss = recording.value_of(loss_in(result))
         gradients = _graph.backward(loss, [held.variable for held in trained])
         recording.keep_effects()
+        if self._state is not None and self._accumulate > 1:
+            reached = frozenset(pair.parameter.name for pair in gradients)
+            recording.checks.append(functools.partial(self._state.check_accumulation, reached))
 
         def apply(mean: Sequence[_graph.ParameterGradient]) -> None:
             clipped = mean if self._clip is None else _graph.clip_by_norm(mean, self._clip)

@@ -30,6 +30,10 @@ def open_device(device: torch.device) -> _runtime.Device:
     return _open(device.type, device.index or 0, threads, os.getpid())
 
 
+def _is_aligned(tensor: torch.Tensor) -> bool:
+    return bool(tensor.data_ptr() % tensor.element_size() == 0)
+
+
 class Unchecked(torch.Tensor):  # type: ignore[misc]
     """A result that a GPU is still computing. Its first use raises if the step met a bad index."""
 
@@ -108,6 +112,10 @@ class Variant:
         self._written: list[torch.Tensor] = []
         for name, (tensor, layout) in connection.tensors.items():
             buffer = states[name]
+            # Weights that are mapped from a file may start at any byte. Moving them once spares
+            # two copies on every call.
+            if isinstance(tensor, torch.nn.Parameter) and not _is_aligned(tensor):
+                tensor.data = tensor.detach().clone()
             state.bind(name, self._share(layout.stored_view(tensor), buffer), buffer.written)
             if buffer.written and not tensor.is_inference():
                 self._written.append(tensor)
@@ -146,6 +154,7 @@ class Variant:
         if (
             (view.dtype, view.device) == (dtype, device)
             and view.is_contiguous()
+            and _is_aligned(view)
             and not (view.is_conj() or view.is_neg())
             and (device.type == "cpu" or view.data_ptr() % _CUDA_ALIGNMENT == 0)
         ):
@@ -164,6 +173,8 @@ class Variant:
         if self._late_check:
             # Replays change nothing while a bad index is unreported, so none is queued behind one.
             self._late_check()
+        for check in self.recording.checks:
+            check()
         if self._random:
             for buffer, value in zip(self._random, (self.recording.next_seed(), 0), strict=True):
                 self._loaded[0].write(buffer, value)

@@ -2,10 +2,11 @@
 
 import contextlib
 import numbers
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -63,6 +64,8 @@ class _Module:
     attributes: dict[str, Any]
     tables: dict[str, dict[str, Any]]
     read: set[str]
+    # The attributes that the trace had assigned before it read them.
+    overwritten: set[str] = field(default_factory=set)
 
 
 class Watcher:
@@ -90,6 +93,8 @@ class Watcher:
                     self._thread = threading.get_ident()
             return super(nn.Module, module).__getattribute__(name)
 
+        for name in ("random", "numpy.random"):
+            self._reach.visit(sys.modules.get(name), name)
         self._reach.visit(function, "the function")
         self._thread = threading.get_ident()
         nn.Module.__getattribute__ = spy
@@ -99,6 +104,19 @@ class Watcher:
             del nn.Module.__getattribute__
             self._undo_in_modules()
             self._undo_elsewhere(was_read)
+        for label in self._reach.drawn_from():
+            warnings.warn(
+                f"the traced function draws from '{label}', so every call would reuse one draw; "
+                "pass the values in the batch, or use PyTorch's random operations",
+                stacklevel=2,
+            )
+
+    def parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Those of the modules that the trace touched."""
+        for seen in self._modules.values():
+            for name, parameter in seen.tables.get("_parameters", {}).items():
+                if parameter is not None:
+                    yield f"{seen.label}.{name}", parameter
 
     def _note(self, module: nn.Module, name: str) -> None:
         own = vars(module)
@@ -108,6 +126,7 @@ class Watcher:
             return
         seen.read.add(name)
         if own.get(name, ABSENT) is not seen.attributes.get(name, ABSENT):
+            seen.overwritten.add(name)
             return
         if any(name in table for table in seen.tables.values()):
             return
@@ -141,11 +160,17 @@ class Watcher:
                 for place in _entries(table, before, seen.label.replace("%", "%%") + ".%s"):
                     if not place.holds():
                         self._undo(place, is_buffer=table is own.get("_buffers"))
+                    elif table is own and place.key in seen.overwritten:
+                        # It was set back, as by eval() and then train(). From another value
+                        # that would be an assignment.
+                        self.guards.append(place)
 
     def _undo_elsewhere(self, was_read: Callable[[torch.Tensor], bool]) -> None:
         for place in self._reach.guards:
             if place.holds():
                 self.guards.append(place)
+            elif place.kind == GuardKind.RESULT.value:
+                _warn_of_effect(place)
             elif place.kind != GuardKind.CONTENTS.value:
                 self._settle(place, was_read)
             elif isinstance(place.subject, dict):
@@ -156,6 +181,12 @@ class Watcher:
             elif isinstance(place.subject, list) and tensors_in(place.subject):
                 place.subject[:] = place.expected
                 _warn_of_effect(place)
+        for own, names, label in self._reach.namespaces:
+            for name in own.keys() - names:
+                place = Guard(GuardKind.ITEM.value, own, name, ABSENT, f"{label}.{name}")
+                self._settle(place, was_read)
+            # The code may have asked for an attribute that is yet to come.
+            self.guards.append(guard(GuardKind.RESULT, own.__len__, None, f"vars({label})"))
         for place in self._reach.assigned:
             if not place.holds() and self._holds_tensors(place):
                 self._undo(place)

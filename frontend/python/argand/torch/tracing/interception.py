@@ -1,6 +1,8 @@
 """What must be caught above the dispatcher, which either never sees it or sees it too late."""
 
 import math
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.modules import transformer
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
@@ -96,7 +99,7 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
 
 
 @contextmanager
-def _replaced(owner: type, name: str, replacement: Any) -> Iterator[None]:
+def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
     original = vars(owner).get(name)
     setattr(owner, name, replacement)
     try:
@@ -114,14 +117,38 @@ def _run_checkpointed(function: Callable[..., Any], _: bool, *args: Any) -> Any:
         return function(*args)
 
 
+def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: int | None = None) -> bool:
+    """PyTorch's own reads the mask, in the hope of a faster kernel. Applying it is as right."""
+    return is_causal is True
+
+
+def _announce_compiling(undo: ExitStack) -> None:
+    """Libraries ask torch.compiler.is_compiling() before a shortcut that reads tensors' values."""
+    original, threads = torch.compiler.is_compiling, {threading.get_ident()}
+
+    def is_compiling() -> bool:
+        # To PyTorch's own code, a yes would mean Dynamo.
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        return (threading.get_ident() in threads and package != "torch") or bool(original())
+
+    undo.enter_context(_replaced(torch.compiler, "is_compiling", is_compiling))
+    # A module that is first imported during the trace may keep the function.
+    undo.callback(threads.clear)
+
+
 def configure_pytorch(undo: ExitStack, problems: Problems) -> None:
     """Until `undo` closes, PyTorch spells operations out and does not pick a library's kernel."""
+    _announce_compiling(undo)
     undo.enter_context(sdpa_kernel(SDPBackend.MATH))
     undo.enter_context(torch.autograd.set_multithreading_enabled(False))
     for library in ("cudnn", "mkldnn"):
         enable = getattr(torch._C, f"_set_{library}_enabled")
         undo.callback(enable, getattr(torch._C, f"_get_{library}_enabled")())
         enable(False)
+    undo.callback(
+        torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
+    )
+    torch.backends.mha.set_fastpath_enabled(False)
     # The cache holds converted weights: real ones now, and traced ones afterwards.
     torch.clear_autocast_cache()
     undo.callback(torch.clear_autocast_cache)
@@ -146,5 +173,6 @@ def configure_pytorch(undo: ExitStack, problems: Problems) -> None:
         (saved_tensors_hooks, "__exit__", lambda *_: None),
         (checkpoint.CheckpointFunction, "apply", staticmethod(_run_checkpointed)),
         (torch.autograd.function.FunctionCtx, "mark_dirty", mark_dirty),
+        (transformer, "_detect_is_causal_mask", _is_declared_causal),
     ):
         undo.enter_context(_replaced(owner, name, replacement))

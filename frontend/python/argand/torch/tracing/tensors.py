@@ -37,6 +37,8 @@ def graph_dtype(dtype: torch.dtype) -> g.DType:
 class TracedTensor(torch.Tensor):  # type: ignore[misc]
     """Has a shape, strides, a dtype and a device, and no elements."""
 
+    # Libraries such as opt_einsum choose their back end by the module of an array's class.
+    __module__ = "torch"
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
