@@ -234,8 +234,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         rule = find(RULES, op)
         decomposition = None if rule else schemas.decomposition_of(op)
         # A primitive's definition may be the very operation that was decomposed into it.
-        if op.namespace == "prims" and op in self._decomposing:
-            decomposition = None
+        if decomposition and op.namespace == "prims" and op in self._decomposing:
+            with no_dispatch():
+                expected = decomposition(*self._metas(args), **self._metas(kwargs))
+            return self._give_up(op, "is not supported", expected, device)
         if _has_dynamic_shape(op, args) and op is not aten.one_hot.default:
             return self._guess_shape(op, args, device)
         if decomposition and self._decomposing:
@@ -247,6 +249,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 return self._decompose(op, decomposition, args, kwargs)
             self._refuse(op, "is not supported")
             raise self._problems.error() from None
+        expected = schemas.as_on(device, op, args, expected)
         metas = tensors_in(expected)
         if not metas and op._schema.returns and not op._schema.is_mutable and not rule:
             return expected  # A question about shapes.
@@ -256,7 +259,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if kwargs.get("generator") is not None:
             return self._give_up(op, "is not supported with a generator", expected, device)
         if decomposition:
-            results = tensors_in(self._decompose(op, decomposition, args, kwargs))
+            decomposed = self._decompose(op, decomposition, args, kwargs)
+            if decomposed is NotImplemented:
+                return self._give_up(op, "is not supported for these arguments", expected, device)
+            results = tensors_in(decomposed)
             values = [self._values.decided(result).read() for result in results]
         elif rule:
             call = Call(self._values.program, metas, self._notes)

@@ -65,6 +65,16 @@ def run_on_meta(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
         return op(*args, **({**kwargs, "device": _META} if _takes_device(op) else kwargs))
 
 
+def as_on(device: torch.device, op: Op, args: Any, results: Any) -> Any:
+    """Corrects the meta device where it follows the GPU's kernel, and the CPU's differs."""
+    aten = torch.ops.aten
+    norms = (aten.native_batch_norm.default, aten._native_batch_norm_legit.default)
+    if device.type == "cpu" and op in norms and not args[5]:
+        with no_dispatch():
+            return results[0], *(saved.new_empty(0) for saved in results[1:])
+    return results
+
+
 def device_of(args: Any, kwargs: dict[str, Any]) -> torch.device:
     """Where the results would be."""
     if kwargs.get("device") is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from argand import _graph as g
 
+from ..aliases import with_gradient_of
 from ..problems import Unsupported
 from ..registry import Call, Operand, rule
 from .common import along
@@ -45,13 +46,22 @@ def _index(call: Call, x: g.Tensor, indices: Indices) -> g.Tensor:
     return g.index_select(at.merged, at.axis, at.index)
 
 
+def _overwritten(x: g.Tensor, axis: int, index: g.Tensor, values: g.Tensor) -> g.Tensor:
+    """As in PyTorch, all the values for one position get its gradient, though only one stays."""
+    cleared = g.scatter(x, axis, index, x.program.full(x.dtype, values.shape, 0))
+    result = g.scatter(x, axis, index, values)
+    if not g.is_inexact(x.dtype):
+        return result
+    return with_gradient_of(result, g.scatter_add(cleared, axis, index, values))
+
+
 def _put_slices(x: g.Tensor, axis: int, index: g.Tensor, values: g.Tensor, add: bool) -> g.Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     values = g.reshape(
         _fitted(values, (*before, *index.shape, *after)), (*before, index.size, *after)
     )
     line = g.reshape(index, along(axis, index.size, x.rank))
-    return (g.scatter_add if add else g.scatter)(x, axis, line, values)
+    return (g.scatter_add if add else _overwritten)(x, axis, line, values)
 
 
 def _fitted(values: g.Tensor, shape: Sequence[int]) -> g.Tensor:
@@ -98,6 +108,16 @@ def _index_add(
     return g.reshape(
         _put_slices(target, dim % target.rank, g.flatten(index), source, True), x.shape
     )
+
+
+@rule("index_fill")
+def _index_fill(call: Call, x: g.Tensor, dim: int, index: g.Tensor, value: Operand) -> g.Tensor:
+    """Unlike index_put, this counts a repeated position once in the value's gradient."""
+    marks = call.program.full(g.DType.i32, [x.shape[dim] if x.rank else 1], 0)
+    at = _merge(marks, [index])
+    marks = _put_slices(marks, 0, at.index, call.program.full(g.DType.i32, [], 1), add=False)
+    chosen = g.reshape(marks > 0, along(dim, marks.size, x.rank) if x.rank else [])
+    return g.select(chosen, call.cast(value), x)
 
 
 @rule("embedding")
@@ -156,9 +176,70 @@ def _scattered(
 
 @rule("scatter.src scatter.value")
 def _scatter(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: Operand) -> g.Tensor:
-    return _scattered(call, g.scatter, x, dim, index, src)
+    return _scattered(call, _overwritten, x, dim, index, src)
 
 
 @rule("scatter_add")
 def _scatter_add(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: g.Tensor) -> g.Tensor:
     return _scattered(call, g.scatter_add, x, dim, index, src)
+
+
+@rule("scatter_reduce")
+def _scatter_reduce(
+    call: Call,
+    x: g.Tensor,
+    dim: int,
+    index: g.Tensor,
+    src: g.Tensor,
+    reduce: str,
+    include_self: bool = True,
+) -> g.Tensor:
+    if reduce == "prod":
+        raise Unsupported("it multiplies")
+
+    def added(start: g.Tensor, terms: Operand) -> g.Tensor:
+        return _scattered(call, g.scatter_add, start, dim, index, terms)
+
+    own = x if include_self else _scattered(call, g.scatter, x, dim, index, 0)
+    if reduce == "sum":
+        return added(own, src)
+    if reduce == "mean":
+        count = g.maximum(added(call.filled(int(include_self)), 1), 1)
+        return added(own, src) / count if g.is_inexact(x.dtype) else added(own, src) // count
+    start = x if include_self else _scattered(call, g.scatter, x, dim, index, src)
+    extreme = g.scatter_max if reduce == "amax" else g.scatter_min
+    result = _scattered(call, extreme, start, dim, index, src)
+    if index.size == 0 or not g.is_inexact(x.dtype):
+        return result
+    # Equal elements share the gradient. PyTorch counts x among them, even if it is left out.
+    src, x_wins = _cropped(src, index.shape), g.equal(x, result)
+    at_source = g.gather(_cropped(result, index.shape, dim % max(x.rank, 1)), dim, index)
+    src_wins = g.equal(src, at_source)
+    winners = added(g.select(x_wins, own, 0), g.select(src_wins, src, 0))
+    return with_gradient_of(result, winners / added(call.cast(x_wins), src_wins))
+
+
+@rule("index_reduce")
+def _index_reduce(
+    call: Call,
+    x: g.Tensor,
+    dim: int,
+    index: g.Tensor,
+    source: g.Tensor,
+    reduce: str,
+    include_self: bool = True,
+) -> g.Tensor:
+    line = g.reshape(index, along(dim, index.size, x.rank) if x.rank else [])
+    index = g.broadcast(line, source.shape)
+    return _scatter_reduce(call, x, dim, index, source, reduce, include_self)
+
+
+@rule("masked_scatter")
+def _masked_scatter(call: Call, x: g.Tensor, mask: g.Tensor, source: g.Tensor) -> g.Tensor:
+    if call.results[0].numel() == 0:
+        return call.filled(0)
+    mask = g.flatten(g.broadcast(mask, call.shape))
+    turn = g.select(mask, g.cum_sum(g.convert(mask, g.DType.i64), 0) - 1, 0)
+    turn = g.check_index(turn, source.size, "masked_scatter: source element")
+    taken = g.index_select(g.flatten(source), 0, turn)
+    return g.reshape(g.select(mask, taken, g.flatten(call.filled(x))), call.shape)

@@ -165,7 +165,13 @@ def _masked_fill(call: Call, x: g.Tensor, mask: g.Tensor, value: Operand) -> g.T
 
 @rule("logaddexp")
 def _logaddexp(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
-    return g.log_sum_exp(g.stack([call.filled(a), call.filled(b)]), 0)
+    a, b = call.filled(a), call.filled(b)
+    if not g.is_complex(call.dtype):
+        return g.log_sum_exp(g.stack([a, b]), 0)
+    # The logarithm's branch is that of the operand with the greater real part.
+    a_is_less = g.real(a) < g.real(b)
+    high, low = g.select(a_is_less, b, a), g.select(a_is_less, a, b)
+    return high + g.log1p(g.exp(low - high))
 
 
 @rule("logaddexp2")
@@ -179,3 +185,13 @@ def _sinc(call: Call, x: g.Tensor) -> g.Tensor:
     at_zero = g.equal(angle, 0)
     safe = g.select(at_zero, 1, angle)
     return call.cast(g.select(at_zero, 1 - angle * angle / 6, g.sin(safe) / safe))
+
+
+@rule("fmax")
+def _fmax(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    return _where(call, (a >= b) | g.is_nan(b), a, b)
+
+
+@rule("fmin")
+def _fmin(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    return _where(call, (a <= b) | g.is_nan(b), a, b)

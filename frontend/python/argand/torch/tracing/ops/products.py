@@ -25,11 +25,13 @@ def _vdot(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
     return _matmul(call, g.conj(a), b)
 
 
-@rule("addmm.default addmv baddbmm.default")
+@rule("addmm.default addmv baddbmm.default addbmm")
 def _addmm(
     call: Call, addend: g.Tensor, a: g.Tensor, b: g.Tensor, beta: complex = 1, alpha: complex = 1
 ) -> g.Tensor:
     product = _matmul(call, a, b)
+    if product.rank > len(call.shape):
+        product = g.sum(product, 0)
     product = product if alpha == 1 else product * alpha
     if beta == 0:
         return call.cast(product)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from argand import _graph as g
 
+from ..problems import Unsupported
 from ..registry import Call, rule
 from .common import positions, widened
 
@@ -93,6 +94,11 @@ def _norm(
     return call.cast(_power(total, 1 / ord))
 
 
+@rule("_cdist_forward")
+def _cdist(call: Call, a: g.Tensor, b: g.Tensor, p: float, compute_mode: int | None) -> g.Tensor:
+    return _norm(call, g.unsqueeze(a, -2) - g.unsqueeze(b, -3), p, -1)
+
+
 def _power(x: g.Tensor, exponent: float) -> g.Tensor:
     """As in PyTorch's norms, the gradient at 0 is 0."""
     at_zero = g.equal(x, 0)
@@ -109,6 +115,22 @@ def _cumsum(call: Call, x: g.Tensor, dim: int) -> g.Tensor:
 @rule("cumprod")
 def _cumprod(call: Call, x: g.Tensor, dim: int) -> g.Tensor:
     return call.cast(g.cum_prod(call.cast(x), dim))
+
+
+@rule("logcumsumexp")
+def _logcumsumexp(call: Call, x: g.Tensor, dim: int) -> g.Tensor:
+    if g.is_complex(x.dtype):
+        raise Unsupported("its operand is complex")
+    y, length, reach = widened(x), x.shape[dim] if x.size > 1 else 0, 1
+    # Each round doubles how far back an element's sum reaches.
+    while reach < length:
+        pair = g.stack([g.slice(y, dim, 0, length - reach), g.slice(y, dim, reach, length)])
+        # A sum of nothing but zeros would give the earlier rounds a NaN gradient.
+        empty = g.all(g.equal(pair, -math.inf), 0)
+        total = g.select(empty, -math.inf, g.log_sum_exp(g.select(empty, 0, pair), 0))
+        y = g.slice_update(y, total, dim, reach, length)
+        reach *= 2
+    return call.cast(y)
 
 
 @rule("_softmax")

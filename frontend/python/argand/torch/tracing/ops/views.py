@@ -180,6 +180,12 @@ def _select_scatter(call: Call, x: g.Tensor, src: g.Tensor, dim: int, index: int
     return _selected(dim, index).written(x, call.cast(src))
 
 
+@rule("diagonal_scatter")
+def _diagonal_scatter(call: Call, x: g.Tensor, src: g.Tensor, *axes: int) -> g.Tensor:
+    diagonal = Call(call.program, [torch.diagonal(call.results[0], *axes)], call.notes)
+    return _diagonal(diagonal, call.results[0], *axes).written(x, call.cast(src))
+
+
 @rule("slice_backward")
 def _slice_backward(call: Call, gradient: g.Tensor, sizes: Any, *bounds: int) -> g.Tensor:
     return _sliced(*bounds).written(call.filled(0), gradient)

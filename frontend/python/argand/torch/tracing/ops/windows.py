@@ -7,7 +7,7 @@ from typing import Any
 from argand import _graph as g
 
 from ..registry import Call, rule
-from .common import masked, pulled_back
+from .common import along, masked, pulled_back
 
 Sizes = Sequence[int]
 
@@ -50,6 +50,18 @@ def _register_with_backward(name: str, forward: Callable[..., g.Tensor]) -> None
         return pulled_back(lambda v: forward(call, v, *options), [x], gradient)[0]
 
 
+def _adaptive_windows(program: g.Program, old: Sizes, new: Sizes) -> g.Tensor:
+    """A row of flat positions for each window. A short window repeats its last element."""
+    rank, flat = len(old), program.full(g.DType.i64, [], 0)
+    for axis, (length, count) in enumerate(zip(old, new, strict=True)):
+        widest = max(-(-(i + 1) * length // count) - i * length // count for i in range(count))
+        window = program.iota(along(axis, count, 2 * rank), axis)
+        offset = program.iota(along(rank + axis, widest, 2 * rank), rank + axis)
+        last = ((window + 1) * length - 1) // count
+        flat = flat * length + g.minimum(window * length // count + offset, last)
+    return g.flatten(g.flatten(flat, rank), 0, rank - 1)
+
+
 def _register_pooling(rank: int) -> None:
     def whole(kernel: Sizes) -> Sizes:
         return list(kernel) * (rank // len(kernel))
@@ -76,6 +88,15 @@ def _register_pooling(rank: int) -> None:
     @rule(f"_adaptive_avg_pool{rank}d_backward")
     def _adaptive_backward(call: Call, gradient: g.Tensor, x: g.Tensor) -> g.Tensor:
         return pulled_back(lambda v: _adaptive(call, v, gradient.shape[-rank:]), [x], gradient)[0]
+
+    @rule(f"adaptive_max_pool{rank}d")
+    def _adaptive_max(call: Call, x: g.Tensor, sizes: Sizes) -> list[g.Tensor]:
+        flat = g.flatten(x, -rank)
+        windows = _adaptive_windows(call.program, x.shape[-rank:], sizes)
+        best = g.arg_max(g.index_select(flat, -1, windows), -1, True)
+        index = g.gather(g.broadcast(windows, (*x.shape[:-rank], *windows.shape)), -1, best)
+        index = g.squeeze(index, -1)
+        return [g.reshape(part, call.shape) for part in (g.gather(flat, -1, index), index)]
 
 
 _register_pooling(2)

@@ -1,0 +1,121 @@
+"""Sorting and what follows from it. Each element is compared with every other on its axis."""
+
+from argand import _graph as g
+
+from ..problems import Unsupported
+from ..registry import Call, Operand, rule
+from .common import positions
+
+# The work grows with the square of the length.
+_LONGEST = 4096
+
+
+def _greater(a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    """NaN is the greatest of all."""
+    return (a > b) | (g.is_nan(a) & ~g.is_nan(b)) if g.is_float(a.dtype) else a > b
+
+
+def _order(x: g.Tensor, axis: int, descending: bool) -> g.Tensor:
+    """The positions that sort x. Equal elements stay in their order."""
+    if x.shape[axis] > _LONGEST:
+        raise Unsupported(f"it sorts {x.shape[axis]} elements, and the most is {_LONGEST}")
+    x = g.convert(x, g.DType.i32) if x.dtype == g.DType.bool else x
+    own, other = g.unsqueeze(x, axis + 1), g.unsqueeze(x, axis)
+    high, low = (other, own) if descending else (own, other)
+    is_earlier = positions(other, axis + 1) < positions(own, axis)
+    places = g.sum(g.select(is_earlier, ~_greater(low, high), _greater(high, low)), axis + 1)
+    sources = g.broadcast(positions(x, axis), x.shape)
+    return g.scatter(sources, axis, places, sources)
+
+
+def _ranked(
+    call: Call, x: g.Tensor, dim: int, start: int, stop: int, descending: bool = False
+) -> list[g.Tensor]:
+    """The values and the positions of some places in the sorted order."""
+    if x.rank == 0 or call.results[0].numel() == 0:
+        value = call.filled(0 if x.rank else x)
+        return [value, call.program.full(g.DType.i64, call.shape, 0)]
+    axis = dim % x.rank
+    index = g.slice(_order(x, axis, descending), axis, start, stop)
+    return [g.reshape(part, call.shape) for part in (g.gather(x, axis, index), index)]
+
+
+@rule("sort.default sort.stable")
+def _sort(
+    call: Call, x: g.Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None
+) -> list[g.Tensor]:
+    return _ranked(call, x, dim, 0, x.size, descending)
+
+
+@rule("topk")
+def _topk(
+    call: Call, x: g.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[g.Tensor]:
+    return _ranked(call, x, dim, 0, k, largest)
+
+
+@rule("kthvalue.default")
+def _kthvalue(
+    call: Call, x: g.Tensor, k: int, dim: int = -1, keepdim: bool = False
+) -> list[g.Tensor]:
+    return _ranked(call, x, dim, k - 1, k)
+
+
+@rule("median.dim")
+def _median(call: Call, x: g.Tensor, dim: int, keepdim: bool = False) -> list[g.Tensor]:
+    """The lower of two middles, or else the first NaN."""
+    if x.rank == 0 or x.size == 0:
+        return _ranked(call, x, dim, 0, 1)
+    middle, is_nan = (x.shape[dim] - 1) // 2, g.convert(g.is_nan(x), g.DType.i32)
+    index = g.slice(_order(x, dim % x.rank, False), dim, middle, middle + 1)
+    index = g.select(g.any(is_nan, dim, True), g.arg_max(is_nan, dim, True), index)
+    return [g.reshape(part, call.shape) for part in (g.gather(x, dim, index), index)]
+
+
+@rule("searchsorted")
+def _searchsorted(
+    call: Call,
+    bounds: g.Tensor,
+    x: Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: g.Tensor | None = None,
+) -> g.Tensor:
+    """Counts the bounds that lie below, for which their order does not matter."""
+    if isinstance(x, g.Tensor):
+        x = g.unsqueeze(x, -1)
+        bounds = g.unsqueeze(bounds, -2) if bounds.rank > 1 else bounds
+    above = bounds > x if right or side == "right" else bounds >= x
+    return call.cast(g.sum(~above, -1))
+
+
+@rule("bucketize")
+def _bucketize(
+    call: Call, x: Operand, bounds: g.Tensor, out_int32: bool = False, right: bool = False
+) -> g.Tensor:
+    return _searchsorted(call, bounds, x, right=right)
+
+
+def _register_running(name: str, finds_greatest: bool) -> None:
+    @rule(f"{name}.default")
+    def _(call: Call, x: g.Tensor, dim: int) -> list[g.Tensor]:
+        index = g.broadcast(positions(x, dim), x.shape)
+        if x.size <= 1:
+            return [x, index]
+        best, length, reach = x, x.shape[dim], 1
+        # Each round doubles how far back an element has looked. The later of equals wins.
+        while reach < length:
+            earlier, where = (
+                g.slice_update(v, g.slice(v, dim, 0, length - reach), dim, reach, length)
+                for v in (best, index)
+            )
+            wins = earlier > best if finds_greatest else earlier < best
+            wins = wins | (g.is_nan(earlier) & ~g.is_nan(best))
+            best, index = g.select(wins, earlier, best), g.select(wins, where, index)
+            reach *= 2
+        return [g.gather(x, dim, index), index]
+
+
+_register_running("cummax", finds_greatest=True)
+_register_running("cummin", finds_greatest=False)

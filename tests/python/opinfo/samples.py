@@ -1,0 +1,104 @@
+"""The operators that PyTorch describes, the samples that are tried, and their tolerances."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.testing._comparison import default_tolerances
+from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
+from torch.testing._internal.common_methods_invocations import op_db
+
+from argand.torch.tracing.tensors import map_tensors
+
+DTYPES = {
+    torch.float32: "f32",
+    torch.float64: "f64",
+    torch.complex64: "c64",
+    torch.complex128: "c128",
+}
+OPERATORS: dict[str, Any] = {
+    op.full_name: op
+    for op in op_db
+    if any(op.supports_dtype(dtype, "cpu") for dtype in DTYPES)
+    # These claim the CPU, where eager cannot run them.
+    and not op.name.startswith("jiterator")
+}
+
+_UNINITIALIZED = """empty empty_like empty_permuted empty_strided new_empty new_empty_strided"""
+_RANDOM = """bernoulli cauchy exponential geometric log_normal multinomial normal normal.in_place
+normal.number_mean rand_like randint randint_like randn randn_like uniform
+nn.functional.alpha_dropout nn.functional.dropout nn.functional.dropout2d nn.functional.dropout3d
+nn.functional.feature_alpha_dropout.with_train nn.functional.rrelu"""
+# Only the dtypes and shapes of their results are checked.
+NOT_COMPARABLE = {*_UNINITIALIZED.split(), *_RANDOM.split()}
+
+
+@dataclass
+class Sample:
+    op: Any
+    dtype: torch.dtype
+    number: int
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"{DTYPES[self.dtype]} sample {self.number}"
+
+    def run(self) -> Any:
+        return self.op(*self.args, **self.kwargs)
+
+    def tolerances(self, dtype: torch.dtype) -> tuple[float, float]:
+        """PyTorch's own (relative, absolute) for a result of `dtype`."""
+        relative, absolute = default_tolerances(dtype)
+        if dtype in DTYPES:
+            for more_relative, more_absolute in _overrides(self.op.full_name, self.dtype):
+                relative, absolute = max(relative, more_relative), max(absolute, more_absolute)
+        return relative, absolute
+
+
+@functools.cache
+def _overrides(name: str, dtype: torch.dtype) -> list[tuple[float, float]]:
+    found = []
+    for entry in OPERATORS[name].decorators:
+        if getattr(entry, "device_type", None) not in (None, "cpu"):
+            continue
+        for decorator in getattr(entry, "decorators", [entry]):
+            if isinstance(decorator, toleranceOverride) and dtype in decorator.d:
+                found.append((decorator.d[dtype].rtol, decorator.d[dtype].atol))
+            elif isinstance(decorator, precisionOverride) and dtype in decorator.d:
+                found.append((0.0, decorator.d[dtype]))
+    return found
+
+
+def _spread(count: int, cap: int, phase: float) -> list[int]:
+    if cap == 0 or count <= cap:
+        return list(range(count))
+    return [int((step + phase) * count / cap) for step in range(cap)]
+
+
+def _drops_out(name: str, given: Any) -> bool:
+    """Attention is comparable, except for the samples that draw random numbers."""
+    if name == "nn.functional.multi_head_attention_forward":
+        return bool(given.args[9])
+    return bool(given.kwargs.get("dropout_p"))
+
+
+def samples_of(name: str, cap: int) -> Iterator[Sample]:
+    """At most `cap` for each dtype, evenly spread, and other ones for each. 0 means all."""
+    op = OPERATORS[name]
+    dtypes = [dtype for dtype in DTYPES if op.supports_dtype(dtype, "cpu")]
+    for turn, dtype in enumerate(dtypes):
+        torch.manual_seed(0)
+        differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+        every = list(op.sample_inputs_func(op, "cpu", dtype, differentiable))
+        every = [given for given in every if not _drops_out(name, given)]
+        for number in _spread(len(every), cap, (turn + 0.5) / len(dtypes)):
+            given = every[number]
+            args, kwargs = map_tensors(_leaf, ((given.input, *given.args), given.kwargs))
+            yield Sample(op, dtype, number, args, kwargs)
+
+
+def _leaf(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().requires_grad_(tensor.requires_grad)

@@ -1,0 +1,85 @@
+"""A slice of PyTorch's OpInfo samples, and the edges that those samples leave out."""
+
+import math
+from collections.abc import Callable
+
+import pytest
+import torch
+from opinfo.check import check_operator
+from torch import Tensor
+
+from argand import _graph as g
+from argand.torch import value_and_grad
+from argand.torch.tracing.registry import RULES
+
+# One or two for each kind of rule, and those that have been wrong.
+SLICE = """add div.floor_rounding pow logaddexp fmax acosh erfinv lgamma digamma matmul einsum
+addbmm fft.fft2 fft.irfft fft.hfft var_mean prod logsumexp max.reduction_with_dim cumprod cummax
+linalg.vector_norm renorm cdist sort topk median searchsorted __getitem__ index_put gather scatter
+index_fill scatter_reduce.amax index_reduce.mean masked_scatter as_strided diagonal_scatter unfold tril
+native_batch_norm nn.functional.layer_norm nn.functional.group_norm nn.functional.conv2d
+nn.functional.max_pool2d nn.functional.adaptive_max_pool2d nn.functional.max_unpool3d
+nn.functional.unfold nn.functional.pixel_shuffle nn.functional.grid_sample
+nn.functional.interpolate.bicubic nn.functional.cross_entropy nn.functional.gelu
+nn.functional.scaled_dot_product_attention"""
+
+
+@pytest.mark.parametrize("name", SLICE.split())
+def test_samples_agree_with_eager(name: str) -> None:
+    outcome = check_operator(name, cap=2)
+    assert outcome.status == "passes", outcome
+
+
+@pytest.mark.parametrize("name", ["linalg.eigh", "nonzero", "igamma", "item"])
+def test_samples_are_refused(name: str) -> None:
+    outcome = check_operator(name, cap=2)
+    assert outcome.status == "refused", outcome
+
+
+@pytest.mark.parametrize(
+    ("broken", "part"),
+    [(lambda x: g.sin(x) * 1.001, "result"), (lambda x: g.sin(g.stop_gradient(x)), "gradient")],
+)
+def test_a_wrong_rule_is_found(
+    monkeypatch: pytest.MonkeyPatch, broken: Callable[[g.Tensor], g.Tensor], part: str
+) -> None:
+    monkeypatch.setitem(RULES, "sin", lambda _, x: broken(x))
+    outcome = check_operator("sin", cap=1)
+    assert [part in reason for reason in outcome.wrong] == [True] * 4
+
+
+def assert_same(function: Callable[[Tensor], object], x: Tensor) -> None:
+    (_, actual), _ = value_and_grad(lambda v: (v.sum(), function(v)))(x)
+    torch.testing.assert_close(actual, function(x), rtol=1e-12, atol=1e-14, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tuple(x.sort(stable=True)),
+        lambda x: tuple(x.sort(stable=True, descending=True)),
+        lambda x: (x > 0).argsort(stable=True),
+        lambda x: tuple(x.cummax(1)),
+        lambda x: tuple(x.cummin(1)),
+        lambda x: x.median(1).values,
+        lambda x: torch.bucketize(x, torch.arange(3.0), right=True),
+    ],
+)
+def test_order_with_ties_and_nans(function: Callable[[Tensor], object]) -> None:
+    nan, inf = math.nan, math.inf
+    rows = [[1, 1, 0, -0.0, 1, -inf, inf], [2, nan, 2, inf, nan, -1, 2]]
+    assert_same(function, torch.tensor(rows, dtype=torch.float64))
+
+
+@pytest.mark.parametrize("function", [torch.lgamma, torch.digamma, torch.erfinv])
+def test_special_functions_at_poles_and_extremes(function: Callable[[Tensor], Tensor]) -> None:
+    points = [0, 1e-200, 1e-9, 0.3, 0.5, 0.99, 0.999, 1, 2, 9.5, 10, 170.25, 1e300, math.inf]
+    x = torch.tensor([*points, math.nan], dtype=torch.float64)
+    assert_same(function, torch.cat([x, -x]))
+
+
+def test_digamma_beside_a_pole() -> None:
+    """It goes as -1 / distance there. Eager's own result has two correct digits."""
+    x = torch.tensor(-1 + 2.0**-50, dtype=torch.float64)
+    value, _ = value_and_grad(torch.digamma)(x)
+    assert value.item() == pytest.approx(-(2.0**50), rel=1e-12)
