@@ -15,7 +15,7 @@ from argand.torch.tracing.registry import RULES
 # One or two for each kind of rule, and those that have been wrong.
 SLICE = """add div.floor_rounding pow logaddexp fmax acosh erfinv lgamma digamma matmul einsum
 addbmm fft.fft2 fft.irfft fft.hfft var_mean prod logsumexp max.reduction_with_dim cumprod cummax
-linalg.vector_norm renorm cdist sort topk median searchsorted __getitem__ index_put gather scatter
+linalg.vector_norm renorm cdist sort topk median searchsorted index_add index_put gather scatter
 index_fill scatter_reduce.amax index_reduce.mean masked_scatter as_strided diagonal_scatter unfold tril
 native_batch_norm nn.functional.layer_norm nn.functional.group_norm nn.functional.conv2d
 nn.functional.max_pool2d nn.functional.adaptive_max_pool2d nn.functional.max_unpool3d
