@@ -70,7 +70,9 @@ Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine
   const ir::Dims shape = ir::ShapeOf(op.getResult());
   if (!machine.is_gpu && IsNarrowFloat(a.dtype())) return Widened(builder, op);
   const bool has_vector = llvm::is_contained(shape.take_back(2), 1);
-  if (!IsInexact(a.dtype()) || a.shape().back() == 1 || (has_vector && !machine.is_gpu)) {
+  // cuBLAS is good at a matrix times a vector, but promises no accuracy for one long dot product.
+  const bool is_dot = ElementCount(shape.take_back(2)) == 1;
+  if (!IsInexact(a.dtype()) || a.shape().back() == 1 || (machine.is_gpu ? is_dot : has_vector)) {
     return AsProductsAndSums(a, b, shape);
   }
   return WithPlainMatrix(a, b, shape);

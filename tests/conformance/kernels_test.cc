@@ -78,6 +78,7 @@ TEST_P(KernelTest, LongSumsLoseLittle) {
   inputs["x"] = Array::Of<float>({1 << 20}, std::vector<float>(1 << 20, 0.1F));
   const Tensor x = program.Input("x", kF32, {1 << 20});
   Output(Sum(x));
+  Output(Matmul(x, x));
   Output(Sum(Reshape(x, {-1, 64}), 0));
   ExpectAgreement(1e-6);
 }
