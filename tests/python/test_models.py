@@ -101,3 +101,4 @@ def test_state_at_odd_addresses_as_in_a_mapped_checkpoint() -> None:
     for tensor in (twins.model[0].weight, twins.model[1].running_mean):
         tensor.data = misaligned(tensor)
     twins.check(steps=2)
+    twins.check(*map(misaligned, twins.batch))

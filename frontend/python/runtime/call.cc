@@ -87,7 +87,9 @@ void Call::GatherInputs(const nb::list& arguments, Transfers& transfers) const {
       continue;
     }
     TensorView view(argument);
-    if (view.dtype() != input->dtype || !view.IsDenseOn(device)) {
+    const bool is_aligned =
+        reinterpret_cast<uintptr_t>(view.data()) % ByteSize(RealOf(input->dtype)) == 0;
+    if (view.dtype() != input->dtype || !view.IsDenseOn(device) || !is_aligned) {
       view =
           TensorView(transfers.temporaries.emplace_back(conform_(argument, input->name.c_str())));
     }
