@@ -16,12 +16,12 @@ from argand.torch.tracing.registry import RULES
 SLICE = """add div.floor_rounding pow logaddexp fmax acosh erfinv lgamma digamma matmul einsum
 addbmm fft.fft2 fft.irfft fft.hfft var_mean prod logsumexp max.reduction_with_dim cumprod cummax
 linalg.vector_norm renorm cdist sort topk median searchsorted index_add index_put gather scatter
-index_fill scatter_reduce.amax index_reduce.mean masked_scatter as_strided diagonal_scatter unfold tril
-native_batch_norm nn.functional.layer_norm nn.functional.group_norm nn.functional.conv2d
-nn.functional.max_pool2d nn.functional.adaptive_max_pool2d nn.functional.max_unpool3d
-nn.functional.unfold nn.functional.pixel_shuffle nn.functional.grid_sample
-nn.functional.interpolate.bicubic nn.functional.cross_entropy nn.functional.gelu
-nn.functional.scaled_dot_product_attention"""
+index_fill scatter_reduce.amax index_reduce.mean masked_scatter as_strided diagonal_scatter
+unfold tril native_batch_norm nn.functional.layer_norm nn.functional.group_norm
+nn.functional.conv2d nn.functional.max_pool2d nn.functional.adaptive_max_pool2d
+nn.functional.max_unpool3d nn.functional.unfold nn.functional.pixel_shuffle
+nn.functional.grid_sample nn.functional.interpolate.bicubic nn.functional.cross_entropy
+nn.functional.gelu nn.functional.scaled_dot_product_attention"""
 
 
 @pytest.mark.parametrize("name", SLICE.split())
@@ -83,3 +83,12 @@ def test_digamma_beside_a_pole() -> None:
     x = torch.tensor(-1 + 2.0**-50, dtype=torch.float64)
     value, _ = value_and_grad(torch.digamma)(x)
     assert value.item() == pytest.approx(-(2.0**50), rel=1e-12)
+
+
+def test_the_distance_from_a_point_to_itself_has_no_gradient() -> None:
+    points = torch.tensor([[0.0, 0.0], [3.0, 4.0]])
+    value, (gradient,) = value_and_grad(
+        lambda x: torch.cdist(x, x, compute_mode="use_mm_for_euclid_dist").sum()
+    )(points)
+    assert value == 10
+    torch.testing.assert_close(gradient, torch.tensor([[-1.2, -1.6], [1.2, 1.6]]))

@@ -60,7 +60,7 @@ def _check_all(names: list[str], path: Path, cap: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("again", nargs="*", help="operators or statuses to run again")
-    parser.add_argument("--samples", type=int, default=12, help="for each dtype; 0 means all")
+    parser.add_argument("--samples", type=int, default=48, help="for each dtype; 0 means all")
     parser.add_argument("--results", type=Path, default=Path("build/opinfo.jsonl"))
     parser.add_argument("--table", type=Path, help="where to write the table")
     options = parser.parse_args()

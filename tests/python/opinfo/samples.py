@@ -78,11 +78,12 @@ def _spread(count: int, cap: int, phase: float) -> list[int]:
     return [int((step + phase) * count / cap) for step in range(cap)]
 
 
-def _drops_out(name: str, given: Any) -> bool:
-    """Attention is comparable, except for the samples that draw random numbers."""
+def _turn_dropout_off(name: str, given: Any) -> None:
+    """Attention is comparable once it draws no random numbers."""
     if name == "nn.functional.multi_head_attention_forward":
-        return bool(given.args[9])
-    return bool(given.kwargs.get("dropout_p"))
+        given.args = (*given.args[:9], 0.0, *given.args[10:])
+    elif "dropout_p" in given.kwargs:
+        given.kwargs["dropout_p"] = 0.0
 
 
 def samples_of(name: str, cap: int) -> Iterator[Sample]:
@@ -93,9 +94,9 @@ def samples_of(name: str, cap: int) -> Iterator[Sample]:
         torch.manual_seed(0)
         differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         every = list(op.sample_inputs_func(op, "cpu", dtype, differentiable))
-        every = [given for given in every if not _drops_out(name, given)]
         for number in _spread(len(every), cap, (turn + 0.5) / len(dtypes)):
             given = every[number]
+            _turn_dropout_off(name, given)
             args, kwargs = map_tensors(_leaf, ((given.input, *given.args), given.kwargs))
             yield Sample(op, dtype, number, args, kwargs)
 

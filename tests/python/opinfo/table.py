@@ -40,8 +40,8 @@ def table(outcomes: Sequence[Outcome], cap: int) -> str:
     method = (
         f"The OpInfo samples of PyTorch {torch.__version__} were compiled for the CPU, in each of "
         "f32, f64, c64 and c128 that the operator takes. Results, changed arguments and gradients "
-        f"were compared with eager PyTorch's. {tried} Samples of attention with dropout are left "
-        f"out. {sum(o.passed for o in outcomes)} samples agree, "
+        f"were compared with eager PyTorch's. {tried} Attention's dropout is set to "
+        f"0. {sum(o.passed for o in outcomes)} samples agree, "
         f"{sum(o.with_gradients for o in outcomes)} of them with gradients."
     )
     tolerance = (

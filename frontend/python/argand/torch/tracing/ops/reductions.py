@@ -99,6 +99,14 @@ def _cdist(call: Call, a: g.Tensor, b: g.Tensor, p: float, compute_mode: int | N
     return _norm(call, g.unsqueeze(a, -2) - g.unsqueeze(b, -3), p, -1)
 
 
+@rule("_euclidean_dist")
+def _euclidean_dist(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    """By a matrix product, in f64 because the terms cancel where two points are close."""
+    a, b = g.convert(a, g.DType.f64), g.transpose(g.convert(b, g.DType.f64))
+    squared = g.sum(a * a, -1, True) + g.sum(b * b, -2, True) - 2 * (a @ b)
+    return call.cast(_power(g.clamp_min(squared, 0), 0.5))
+
+
 def _power(x: g.Tensor, exponent: float) -> g.Tensor:
     """As in PyTorch's norms, the gradient at 0 is 0."""
     at_zero = g.equal(x, 0)
