@@ -6,7 +6,7 @@
 namespace argand::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using In = const Tensor&;
 using Maybe = const std::optional<Tensor>&;
 using Sizes = const Shape&;

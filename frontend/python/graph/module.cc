@@ -9,7 +9,7 @@
 namespace argand::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using Bytes = std::optional<nb::bytes>;
 
 template <typename T>

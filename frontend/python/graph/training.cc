@@ -6,7 +6,7 @@
 namespace argand::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using Tensors = std::vector<Tensor>;
 
 void BindGradients(nb::module_& m) {
