@@ -238,7 +238,7 @@ TEST_P(CompiledFftTest, ErrorGrowsAsTheLogarithmOfTheLength) {
 TEST_P(CompiledFftTest, TheBitsDoNotDependOnTheThreads) {
   Output(Irfft(Rfft(Input(kF32, {4, 96, 64}), {1, 2}), {1, 2}));
   const NamedArrays one = Run(GetParam(), {.threads = 1});
-  EXPECT_TRUE(Agree(Run(GetParam(), {.threads = 5}), one, 0));
+  EXPECT_TRUE(Run(GetParam(), {.threads = 5}) == one);
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(Engine engine, const Prog
                           Device::Open({.kind = kind, .threads = options.threads}));
   CompileOptions compile = CompileOptions::For(device);
   compile.precision = options.precision;
-  const bool records = engine == Engine::kCuda && options.use_graph && IsBundling();
+  const bool records =
+      engine == Engine::kCuda && options.use_graph && options.joins_bundle && IsBundling();
   // A bundle's GPU is unknown, and the default architecture runs on all the later ones.
   if (records || !options.architecture.empty()) compile.architecture = options.architecture;
   if (const char* folder = std::getenv("ARGAND_TEST_DUMP_DIR")) compile.dump_dir = folder;

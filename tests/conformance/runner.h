@@ -25,6 +25,8 @@ struct RunOptions {
   std::string architecture;
   int threads = 0;
   bool use_graph = true;
+  // False where some results are unspecified, since the GPU bundle compares them all.
+  bool joins_bundle = true;
 };
 
 class Runner {

@@ -123,7 +123,8 @@ class SpecialValueTest : public AnswerTest {
         outputs.emplace_back(absl::StrCat(function.name, "'"), Grad(Sum(argand::Real(y)), x));
     }
     program.AddEntry("step", outputs);
-    ASSERT_OK_AND_ASSIGN(results, RunOnce(GetParam(), program, inputs));
+    ASSERT_OK_AND_ASSIGN(results,
+                         RunOnce(GetParam(), program, inputs, {.joins_bundle = !kComplex}));
 
     for (const Function<T>& function : functions) {
       int failures = 0;
