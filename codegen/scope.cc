@@ -23,10 +23,11 @@ Vals SpreadAlike(Vals vals) {
 
 }  // namespace
 
-Scope::Scope(const Section& section)
-    : section_(section), block_(section.builder().getInsertionBlock()) {}
+Scope::Scope(const Section& section, std::optional<Val> is_real)
+    : section_(section), block_(section.builder().getInsertionBlock()), is_real_(is_real) {}
 
-Scope::Scope(Scope& outer, llvm::ArrayRef<Binding> bindings) : Scope(outer.section_) {
+Scope::Scope(Scope& outer, llvm::ArrayRef<Binding> bindings)
+    : Scope(outer.section_, outer.is_real_) {
   outer_ = &outer;
   bindings_.assign(bindings.begin(), bindings.end());
   bound_ = outer.bound_;
@@ -112,7 +113,7 @@ void Scope::ReportFault(ir::CheckIndexOp op, Val x) {
   namespace llvm_ir = mlir::LLVM;
   Val bad = IsOutOfRange(op, x);
   if (LanesOf(bad) > 1 && vector_binding()->mask) bad = bad & *vector_binding()->mask;
-  If(Any(bad), [&] {
+  If(is_real_ ? Any(bad) & *is_real_ : Any(bad), [&] {
     const Val wide = Convert(x, ir::DTypeOf(op.getX()), DType::kI64);
     Val culprit = Lane(wide, LanesOf(x) - 1);
     for (int64_t lane = LanesOf(x) - 2; lane >= 0; --lane) {

@@ -21,7 +21,8 @@ struct Binding {
 // A scope lives in the block where it is made, and within a chain at most one binding has lanes.
 class Scope {
  public:
-  explicit Scope(const Section& section);
+  // Where `is_real` fails, the thread only keeps others company, and its values mean nothing.
+  explicit Scope(const Section& section, std::optional<Val> is_real = {});
   Scope(Scope& outer, llvm::ArrayRef<Binding> bindings);
 
   const Section& section() const { return section_; }
@@ -62,6 +63,7 @@ class Scope {
   const Section& section_;
   Scope* outer_ = nullptr;
   mlir::Block* block_;
+  std::optional<Val> is_real_;
   llvm::SmallVector<Binding, 2> bindings_;
   // Bound here or further out. Axes of extent 1 appear in no index, and need no binding.
   ir::AxisSet bound_ = 0;

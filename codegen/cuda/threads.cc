@@ -87,7 +87,7 @@ class Threads {
   }
 
   void EmitRow(Val number, Val rank, std::optional<Val> exists) {
-    Scope function(section_);
+    Scope function(section_, exists);
     Scope row(function, Bind(number, /*reduced=*/false));
     if (section_.body.Has(Node::Kind::kScan)) return EmitScans(row);
     const Val end = exists ? Select(*exists, section_.Index(length_), 0) : section_.Index(length_);

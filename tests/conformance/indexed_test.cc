@@ -33,6 +33,14 @@ TEST_P(IndexedTest, GathersAlongEachAxisAndThroughViews) {
   ExpectAgreement();
 }
 
+// A GPU's spare threads and a CPU's spare lanes hold a minimum of nothing, which is no index.
+TEST_P(IndexedTest, IndicesThatAReductionGivesRaiseNoFalseAlarm) {
+  for (int64_t axis : {0, 1}) {
+    Output(IndexSelect(Input(kF32, {17}), 0, Min(Input(kI64, {37, 21}), axis)));
+  }
+  ExpectAgreement();
+}
+
 TEST_P(IndexedTest, ScattersRowsAndElements) {
   for (DType dtype : {kF32, kC64, kBF16, kI32, kBool}) {
     const Tensor x = Input(dtype, {3, 11, 37});
