@@ -21,7 +21,7 @@ unfold tril native_batch_norm nn.functional.layer_norm nn.functional.group_norm
 nn.functional.conv2d nn.functional.max_pool2d nn.functional.adaptive_max_pool2d
 nn.functional.max_unpool3d nn.functional.unfold nn.functional.pixel_shuffle
 nn.functional.grid_sample nn.functional.interpolate.bicubic nn.functional.cross_entropy
-nn.functional.gelu nn.functional.scaled_dot_product_attention"""
+nn.functional.gelu nn.functional.scaled_dot_product_attention nn.functional.pdist"""
 
 
 @pytest.mark.parametrize("name", SLICE.split())
@@ -92,3 +92,26 @@ def test_the_distance_from_a_point_to_itself_has_no_gradient() -> None:
     )(points)
     assert value == 10
     torch.testing.assert_close(gradient, torch.tensor([[-1.2, -1.6], [1.2, 1.6]]))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("last", [False, True])
+def test_embedding_bags_with_padding_and_an_empty_bag(mode: str, last: bool) -> None:
+    def pooled(weight: Tensor, indices: Tensor, offsets: Tensor) -> Tensor:
+        options = {"mode": mode, "padding_idx": 1, "include_last_offset": last}
+        return torch.nn.functional.embedding_bag(indices, weight, offsets, **options).sin().sum()
+
+    weight = torch.randn(5, 3, dtype=torch.float64, requires_grad=True)
+    bags = torch.tensor([4, 1, 0, 0, 2, 1, 3]), torch.tensor([0, 3, 3, 5, 7])
+    value, (gradient, _, _) = value_and_grad(pooled)(weight, *bags)
+    expected = pooled(weight, *bags)
+    torch.testing.assert_close(
+        (value, gradient), (expected, *torch.autograd.grad(expected, weight))
+    )
+
+
+def test_randperm_permutes() -> None:
+    x = torch.arange(50.0)
+    _, (shuffled,) = value_and_grad(lambda x: (x * torch.randperm(50)).sum())(x)
+    assert not torch.equal(shuffled, x)
+    assert torch.equal(shuffled.sort().values, x)

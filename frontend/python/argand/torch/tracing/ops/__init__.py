@@ -2,6 +2,7 @@
 
 from . import (
     activations,
+    bags,
     creation,
     indexing,
     interpolation,
@@ -19,6 +20,7 @@ from . import (
 
 __all__ = [
     "activations",
+    "bags",
     "creation",
     "indexing",
     "interpolation",

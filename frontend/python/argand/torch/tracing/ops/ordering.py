@@ -47,6 +47,11 @@ def _sort(
     return _ranked(call, x, dim, 0, x.size, descending)
 
 
+@rule("randperm.default")
+def _randperm(call: Call, n: int) -> g.Tensor:
+    return call.cast(_order(g.random_bits(call.program, [n]), 0, False)) if n else call.filled(0)
+
+
 @rule("topk")
 def _topk(
     call: Call, x: g.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True

@@ -1,6 +1,8 @@
 """Operations that combine elements along axes."""
 
+import itertools
 import math
+from array import array
 from collections.abc import Callable, Sequence
 
 from argand import _graph as g
@@ -97,6 +99,17 @@ def _norm(
 @rule("_cdist_forward")
 def _cdist(call: Call, a: g.Tensor, b: g.Tensor, p: float, compute_mode: int | None) -> g.Tensor:
     return _norm(call, g.unsqueeze(a, -2) - g.unsqueeze(b, -3), p, -1)
+
+
+@rule("_pdist_forward")
+def _pdist(call: Call, x: g.Tensor, p: float = 2) -> g.Tensor:
+    pairs = list(itertools.combinations(range(x.shape[0]), 2))
+
+    def points(side: int) -> g.Tensor:
+        numbers = array("q", [pair[side] for pair in pairs]).tobytes()
+        return g.index_select(x, 0, call.program.constant(g.DType.i64, [len(pairs)], numbers))
+
+    return _norm(call, points(0) - points(1), p, -1) if pairs else call.filled(0)
 
 
 @rule("_euclidean_dist")
