@@ -114,6 +114,25 @@ TEST_F(CudaTest, UploadsMoreThanItsPinnedMemoryHolds) {
   EXPECT_TRUE(state.Read("table").value() == value);
 }
 
+TEST_F(CudaTest, ALargeUploadBehindAQueuedStepIsStagedAndMakesNobodyWait) {
+  Array value(DType::kI64, {1 << 14});
+  ProgramBuilder builder = BuilderFor(kCuda);
+  builder.State("table", value.dtype(), value.shape());
+  State state = NewState();
+  ASSERT_OK(state.Add(Finish(builder)));
+  ASSERT_OK(state.Write("table", value));
+  Step step = Accumulate(state);
+  ASSERT_OK(step.Replay());
+
+  probe_->Reset();
+  std::iota(value.values<int64_t>().begin(), value.values<int64_t>().end(), 0);
+  ASSERT_OK(state.Write("table", value));
+  // One copy crosses the bus beside the queue, and one on the queue moves it into place.
+  EXPECT_EQ(probe_->Count().copies, 2);
+  EXPECT_EQ(probe_->Count().synchronizations, 0);
+  EXPECT_TRUE(state.Read("table").value() == value);
+}
+
 TEST_F(CudaTest, KeepsAnOperandTableUpToDate) {
   ProgramBuilder builder = BuilderFor(kCuda);
   const schema::Operand x = builder.Input("x", DType::kF32, {2});
