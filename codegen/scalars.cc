@@ -6,6 +6,7 @@
 
 #include "codegen/control_flow.h"
 #include "codegen/math/functions.h"
+#include "ir/promotion.h"
 
 namespace argand::codegen {
 namespace {
@@ -232,7 +233,7 @@ Val Convert(Val x, DType from, DType to) {
 }
 
 Val RoundTo(DType dtype, Val x) {
-  return IsFloat(dtype) && ByteSize(dtype) == 2 ? FromMemory(ToMemory(x, dtype), dtype) : x;
+  return ir::Is16BitFloat(dtype) ? FromMemory(ToMemory(x, dtype), dtype) : x;
 }
 
 ir::Reduction ReductionOf(mlir::Operation* op) {

@@ -124,4 +124,7 @@ llvm::DenseSet<mlir::Value> Ancestors(llvm::ArrayRef<mlir::Value> roots,
 // the program.
 std::optional<int64_t> AxisOf(const Tensor& x, int64_t axis);
 
+// x's shape with `sizes` in the place of an axis.
+Shape WithSizes(const Tensor& x, int64_t axis, const Shape& sizes);
+
 }  // namespace argand::frontend

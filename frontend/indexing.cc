@@ -9,6 +9,7 @@ namespace {
 
 using frontend::Graph;
 using frontend::Vals;
+using frontend::WithSizes;
 
 // A 0-d tensor is indexed as a vector of one.
 Tensor AtLeastVector(const Tensor& x) { return x.rank() == 0 ? Reshape(x, {1}) : x; }
@@ -60,11 +61,6 @@ Shape Along(int64_t axis, int64_t size, int64_t rank) {
   return shape;
 }
 
-Shape WithAxis(Shape shape, int64_t axis, const Shape& sizes) {
-  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
-  return shape;
-}
-
 }  // namespace
 
 Tensor Gather(const Tensor& x, int64_t axis, const Tensor& indices, Location at) {
@@ -81,8 +77,7 @@ Tensor IndexSelect(const Tensor& x, int64_t axis, const Tensor& indices, Locatio
   Tensor checked = Checked(indices, source, axis);
   if (!checked.ok()) return checked;
   const Tensor line = Reshape(checked, Along(axis, indices.size(), source.rank()));
-  return Reshape(GatherChecked(source, axis, line),
-                 WithAxis(source.shape(), axis, indices.shape()));
+  return Reshape(GatherChecked(source, axis, line), WithSizes(source, axis, indices.shape()));
 }
 
 Tensor ScatterAdd(const Tensor& x, int64_t axis, const Tensor& indices, const Tensor& updates,
@@ -132,12 +127,12 @@ Tensor IndexAdd(const Tensor& x, int64_t axis, const Tensor& indices, const Tens
   const auto axes = Axes(axis).Of(target);
   if (!axes) return x.Reject("the tensor has no value");
   axis = axes->front();
-  if (updates.shape() != WithAxis(target.shape(), axis, indices.shape())) {
+  if (updates.shape() != WithSizes(target, axis, indices.shape())) {
     return x.Reject("the updates ", updates.type_name(), " are not the slices of ", x.type_name(),
                     " at ", indices.type_name());
   }
   return ScatterAdd(x, axis, Reshape(indices, Along(axis, indices.size(), target.rank())),
-                    Reshape(updates, WithAxis(target.shape(), axis, {indices.size()})));
+                    Reshape(updates, WithSizes(target, axis, {indices.size()})));
 }
 
 }  // namespace argand

@@ -14,6 +14,11 @@ inline Tensor Widened(const Tensor& x) {
   return x.Reject("needs floats or complex numbers, but got ", x.type_name());
 }
 
+// x as sums and products take it: bools and integers in i64.
+inline Tensor Counted(const Tensor& x) {
+  return IsInexact(x.dtype()) ? x : Convert(x, DType::kI64);
+}
+
 // What to take from x so that Exp cannot overflow, with the axes kept. It cancels in the end, so it
 // needs no gradient.
 inline Tensor Peak(const Tensor& x, const Axes& axes) {

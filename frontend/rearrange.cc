@@ -11,11 +11,7 @@ using frontend::AxisOf;
 // No axis is this long, and a few such numbers can be added.
 constexpr int64_t kEnd = int64_t{1} << 61;
 
-Shape WithSizes(const Tensor& x, int64_t axis, const Shape& sizes) {
-  Shape shape = x.shape();
-  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
-  return shape;
-}
+using frontend::WithSizes;
 
 // The axis counted from 0, if it can be padded by these amounts.
 std::optional<int64_t> PaddedAxis(const Tensor& x, int64_t axis, int64_t before, int64_t after) {

@@ -9,6 +9,7 @@
 namespace argand {
 namespace {
 
+using frontend::Counted;
 using frontend::Peak;
 using frontend::Widened;
 
@@ -22,8 +23,6 @@ Tensor Reduce(ir::Reduction reduction, const Tensor& x, const Axes& axes, bool k
     return keepdims ? kept : ir::Reshape(kept, others);
   });
 }
-
-Tensor Counted(const Tensor& x) { return IsInexact(x.dtype()) ? x : Convert(x, DType::kI64); }
 
 Tensor Shifted(const Tensor& x, int64_t axis) {
   const Tensor wide = Widened(x);

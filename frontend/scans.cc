@@ -1,15 +1,12 @@
 #include "frontend/scans.h"
 
 #include "frontend/graph.h"
-#include "frontend/pointwise.h"
+#include "frontend/numerics.h"
 #include "frontend/views.h"
 
 namespace argand {
-namespace {
 
-Tensor Counted(const Tensor& x) { return IsInexact(x.dtype()) ? x : Convert(x, DType::kI64); }
-
-}  // namespace
+using frontend::Counted;
 
 Tensor LinearRecurrence(const Operand& a, const Tensor& b, int64_t axis, Location at) {
   const CallScope scope("linear_recurrence", at);

@@ -19,6 +19,12 @@ std::vector<int64_t> EveryAxis(const Tensor& x) {
 
 }  // namespace
 
+Shape frontend::WithSizes(const Tensor& x, int64_t axis, const Shape& sizes) {
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
+  return shape;
+}
+
 std::optional<int64_t> frontend::AxisOf(const Tensor& x, int64_t axis) {
   if (axis >= -x.rank() && axis < x.rank()) return axis < 0 ? axis + x.rank() : axis;
   x.Reject(x.type_name(), " has no axis ", axis);

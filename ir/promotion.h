@@ -7,6 +7,9 @@
 
 namespace argand::ir {
 
+// f16 and bf16, which sums and composite functions widen to f32.
+constexpr bool Is16BitFloat(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
 // A weaker operand changes the outcome only if it is of a higher kind: bool, integer, float,
 // complex, in that order.
 enum class Strength { kLiteral, kZeroDim, kTensor };

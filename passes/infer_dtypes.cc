@@ -3,6 +3,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "ir/builder.h"
+#include "ir/promotion.h"
 #include "passes/gradient_rules.h"
 #include "passes/passes.h"
 #include "support/precision.h"
@@ -13,8 +14,6 @@ namespace argand::passes {
 #include "passes/passes.h.inc"
 
 namespace {
-
-bool Is16Bit(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 
 bool IsLiteral(mlir::Value value) { return value.getDefiningOp<ir::LiteralOp>() != nullptr; }
 
@@ -189,7 +188,7 @@ class Retyper {
     }
     // As in PyTorch. Rounded to bf16 first, the 0.999 of a moving average would be 1.
     const bool arithmetic = op->hasTrait<ir::Pointwise>() && !isa<ir::CompareOp, ir::SelectOp>(op);
-    if (Is16Bit(promoted) && arithmetic && llvm::any_of(op->getOperands(), IsLiteral)) {
+    if (ir::Is16BitFloat(promoted) && arithmetic && llvm::any_of(op->getOperands(), IsLiteral)) {
       return DType::kF32;
     }
     return promoted;

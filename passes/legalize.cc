@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
+#include "ir/promotion.h"
 #include "passes/fft/legalize_fft.h"
 #include "passes/indexed_ops.h"
 #include "passes/machine_pass.h"
@@ -18,8 +19,6 @@ namespace argand::passes {
 namespace {
 
 using ir::Val;
-
-bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && ByteSize(dtype) == 2; }
 
 Val WithUnitAxis(Val x, int64_t axis) {
   Shape shape = x.shape().vec();
@@ -68,7 +67,7 @@ Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine
   const Val a = builder(op.getLhs());
   const Val b = builder(op.getRhs());
   const ir::Dims shape = ir::ShapeOf(op.getResult());
-  if (!machine.is_gpu && IsNarrowFloat(a.dtype())) return Widened(builder, op);
+  if (!machine.is_gpu && ir::Is16BitFloat(a.dtype())) return Widened(builder, op);
   const bool has_vector = llvm::is_contained(shape.take_back(2), 1);
   // cuBLAS is good at a matrix times a vector, but promises no accuracy for one long dot product.
   const bool is_dot = ElementCount(shape.take_back(2)) == 1;
@@ -131,7 +130,7 @@ Val InTwoStages(Val x, ir::ReduceOp op, int64_t wanted) {
 Val LegalizeReduce(ir::Builder& builder, ir::ReduceOp op, const Machine& machine) {
   const Val x = builder(op.getX());
   if (x.size() == ir::SizeOf(op.getResult())) return x;
-  if (IsNarrowFloat(x.dtype())) return Widened(builder, op);
+  if (ir::Is16BitFloat(x.dtype())) return Widened(builder, op);
   if (IsComplex(x.dtype()) && op.getReduction() == ir::Reduction::kProd) {
     return ProductByHalving(x, op.getAxes());
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "ir/promotion.h"
 
 namespace argand::passes::simplify {
 
@@ -53,9 +54,7 @@ inline std::array<std::pair<mlir::Value, mlir::Value>, 2> EitherOrder(mlir::Oper
 }
 
 // x in f32 if it is a 16-bit float, for a rule that puts several roundings in the place of one.
-inline Val Widen(Val x) {
-  return IsFloat(x.dtype()) && ByteSize(x.dtype()) == 2 ? Convert(x, DType::kF32) : x;
-}
+inline Val Widen(Val x) { return ir::Is16BitFloat(x.dtype()) ? Convert(x, DType::kF32) : x; }
 
 // A fused reduction or matmul must keep its shape, which is that of the fusion's loops.
 inline bool IsFused(mlir::Operation* op) { return isa<ir::FusionOp>(op->getParentOp()); }
