@@ -39,7 +39,14 @@ void MergeProducers(Groups& groups) {
     std::ranges::sort(producers, {}, [](const Root* producer) {
       return std::pair(-ir::BytesOf(producer->value()), producer->number);
     });
-    for (Root* producer : producers) MergeIfAllowed(groups, *producer->group, *root.group);
+    for (Root* producer : producers) {
+      if (producer->group == root.group) continue;
+      if (const Decision decision = groups.CanMerge(*producer->group, *root.group)) {
+        groups.Merge(*producer->group, *root.group);
+      } else {
+        root.refusals.emplace_back(producer, decision.reason());
+      }
+    }
   }
 }
 
@@ -70,13 +77,11 @@ void MergeSiblings(Groups& groups) {
 
 void ExplainRefusals(Groups& groups) {
   for (const Root& root : groups.roots()) {
-    for (const Root* reader : root.readers) {
-      if (reader->group == root.group) continue;
-      const Decision decision = groups.CanMerge(*root.group, *reader->group);
-      if (decision) continue;
-      mlir::emitRemark(root.op->getLoc())
-          << root.op->getName().stripDialect() << " stays apart from "
-          << reader->op->getName().stripDialect() << ": " << decision.reason();
+    for (const auto& [producer, reason] : root.refusals) {
+      if (producer->group == root.group) continue;
+      mlir::emitRemark(producer->op->getLoc())
+          << producer->op->getName().stripDialect() << " stays apart from "
+          << root.op->getName().stripDialect() << ": " << reason;
     }
   }
 }

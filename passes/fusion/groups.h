@@ -23,6 +23,8 @@ struct Root {
   // The roots among what it reads.
   llvm::SmallVector<Root*> producers;
   bool is_result;
+  // The producers that it was offered to and could not join, each with the reason.
+  llvm::SmallVector<std::pair<const Root*, const char*>, 0> refusals;
 
   mlir::Value value() const { return op->getResult(0); }
 };

@@ -6,6 +6,7 @@
 #include "ir/checkpoints.h"
 #include "ir/kernels.h"
 #include "ir/signature.h"
+#include "passes/fusion/refusals.h"
 
 namespace argand::passes {
 namespace {
@@ -57,6 +58,11 @@ void Outline(mlir::OpBuilder builder, const Group& group, const Contents& conten
 
   mlir::IRMapping inside;
   inside.map(contents.inputs, fusion.getBody()->getArguments());
+  for (const Root* root : group.roots) {
+    for (const auto& [producer, reason] : root->refusals) {
+      if (producer->group != &group) SetRefusal(inside.lookup(producer->value()), reason);
+    }
+  }
   builder.setInsertionPointToEnd(fusion.getBody());
   for (mlir::Operation* op : contents.ops) {
     if (isa<ir::ReshapeOp>(op) && op->getOperand(0).getType() == op->getResult(0).getType()) {
