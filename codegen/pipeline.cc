@@ -43,7 +43,7 @@ class Pipeline {
   Pipeline(mlir::MLIRContext* context, const CompileOptions& options, passes::Machine machine)
       : context_(context), options_(options), machine_(std::move(machine)), errors_(context) {}
 
-  absl::StatusOr<Artifact> Run(mlir::ModuleOp graph) {
+  absl::StatusOr<Artifact> Run(mlir::ModuleOp graph, const Observer& observer) {
     ARGAND_RETURN_IF_ERROR(Check(mlir::verify(graph)));
     ARGAND_RETURN_IF_ERROR(Check(ir::VerifyEntryPoints(graph)));
     ARGAND_RETURN_IF_ERROR(Dump("input", graph));
@@ -56,9 +56,12 @@ class Pipeline {
     KernelModule kernels(context_, machine_);
     ARGAND_RETURN_IF_ERROR(Check(EmitProgram(graph, machine_, kernels, program)));
     ARGAND_RETURN_IF_ERROR(LowerToLlvm(kernels.module()));
-    ARGAND_ASSIGN_OR_RETURN(const std::string code, Assemble(kernels.module()));
+    std::string assembly;
+    ARGAND_ASSIGN_OR_RETURN(const std::string code,
+                            Assemble(kernels.module(), observer ? &assembly : nullptr));
     program.code.assign(code.begin(), code.end());
     if (machine_.is_gpu) ARGAND_RETURN_IF_ERROR(FinishForGpu(program));
+    if (observer) observer(graph, program, machine_.is_gpu ? code : assembly);
     return Artifact::FromProgram(std::move(program));
   }
 
@@ -110,12 +113,13 @@ class Pipeline {
     return Check(lowering.run(kernels));
   }
 
-  absl::StatusOr<std::string> Assemble(mlir::ModuleOp kernels) {
+  absl::StatusOr<std::string> Assemble(mlir::ModuleOp kernels, std::string* cpu_assembly) {
     ARGAND_ASSIGN_OR_RETURN(const MachineCode code, MachineCode::Create(kernels, machine_));
     if (!options_.dump_dir.empty()) {
       ARGAND_RETURN_IF_ERROR(Dump("kernels.ll", code.LlvmIr()));
       ARGAND_RETURN_IF_ERROR(Dump(machine_.is_gpu ? "kernels.ptx" : "kernels.s", code.Assembly()));
     }
+    if (cpu_assembly && !machine_.is_gpu) *cpu_assembly = code.Assembly();
     return machine_.is_gpu ? code.Assembly() : code.SharedObject();
   }
 
@@ -172,14 +176,15 @@ class Pipeline {
 
 }  // namespace
 
-absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& options) {
+absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& options,
+                                 const Observer& observer) {
   ARGAND_ASSIGN_OR_RETURN(passes::Machine machine, MachineFor(options));
   const mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
   absl::StatusOr<Artifact> artifact;
   // Expressions are walked recursively, and the caller's stack may be small.
   constexpr unsigned kStackBytes = 256 << 20;
   llvm::thread(std::optional(kStackBytes), [&] {
-    artifact = Pipeline(module.getContext(), options, std::move(machine)).Run(*copy);
+    artifact = Pipeline(module.getContext(), options, std::move(machine)).Run(*copy, observer);
   }).join();
   return artifact;
 }

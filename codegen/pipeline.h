@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "absl/status/statusor.h"
 
 #include "codegen/compile_options.h"
@@ -11,7 +13,12 @@ class ModuleOp;
 
 namespace argand::codegen {
 
+// Is shown the graph as `plan-memory` left it, what it became, and the PTX or assembly of that.
+using Observer = std::function<void(mlir::ModuleOp planned, const schema::ProgramT& program,
+                                    const std::string& assembly)>;
+
 // Compiles a copy of `module`, which may be a frontend's or the dump of any graph stage.
-absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& options);
+absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& options,
+                                 const Observer& observer = nullptr);
 
 }  // namespace argand::codegen
