@@ -9,12 +9,12 @@ add_custom_target(argand_schema DEPENDS ${schema_header})
 
 argand_library(argand_artifact
   SOURCES artifact/artifact.cc artifact/signature.cc artifact/verify.cc ${schema_header}
-          artifact/verify_convolution.cc artifact/verify_products.cc
+          artifact/verify_convolution.cc artifact/verify_formulas.cc artifact/verify_products.cc
   PUBLIC argand_support)
 add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
-  SOURCES buffer.cc checkpoint.cc device.cc state.cc step.cc
+  SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc state.cc step.cc
           cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc
   PUBLIC argand_artifact

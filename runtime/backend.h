@@ -6,6 +6,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -32,6 +33,11 @@ class Executable {
   virtual absl::Status Bind(std::span<void* const> operands) = 0;
 
   virtual absl::Status Launch() = 0;
+
+  // These two need an executable that was loaded without a graph.
+  virtual absl::Status LaunchNode(size_t node) = 0;
+  // Launches and waits. Gives the seconds from the start to the end of each node.
+  virtual absl::StatusOr<std::vector<double>> LaunchTimed() = 0;
 };
 
 // Copies and launches take effect in the order of the calls.
@@ -43,6 +49,8 @@ class Backend {
     std::string architecture;
     // Whether work may still be running when the call that asked for it has returned.
     bool asynchronous;
+    // All that there is, free or not.
+    int64_t memory_bytes;
   };
 
   explicit Backend(Description description) : description_(std::move(description)) {}

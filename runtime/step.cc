@@ -4,6 +4,8 @@
 #include <deque>
 
 #include "runtime/artifact/verify.h"
+#include "runtime/bound_step.h"
+#include "runtime/memory_needs.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
 
@@ -96,24 +98,25 @@ class Step::Impl {
 
   absl::Status Prepare() {
     if (prepared_version_ == state_->binding_version) return absl::OkStatus();
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      ARGAND_RETURN_IF_ERROR(buffers_[i]->Materialise());
-      if (buffers_[i]->memory() != bound_[i]) is_bound_ = false;
-    }
-    if (!is_bound_) ARGAND_RETURN_IF_ERROR(BindExecutable());
-    for (size_t i = 0; i < buffers_.size(); ++i) bound_[i] = buffers_[i]->memory();
-    is_bound_ = true;
-    prepared_version_ = state_->binding_version;
-    return absl::OkStatus();
+    return WithNeeds(AllocateAndBind());
   }
 
-  absl::Status Replay() {
+  // `status`, with what the step needs if memory has run out.
+  absl::Status WithNeeds(const absl::Status& status) const {
+    if (!absl::IsResourceExhausted(status)) return status;
+    return absl::ResourceExhaustedError(absl::StrCat(status.message(), "; entry point '",
+                                                     entry().name, "' needs ",
+                                                     DescribeMemory(artifact_.program(), entry())));
+  }
+
+  absl::Status Replay(absl::FunctionRef<absl::Status(const BoundStep&)> launch) {
     if (!has_values_) {
       for (const Buffer* buffer : buffers_) ARGAND_RETURN_IF_ERROR(buffer->CheckHasValue());
       has_values_ = true;
     }
     ARGAND_RETURN_IF_ERROR(Prepare());
-    ARGAND_RETURN_IF_ERROR(executable_->Launch());
+    const auto address_of = [this](const schema::Operand& operand) { return AddressOf(operand); };
+    ARGAND_RETURN_IF_ERROR(launch({backend(), *executable_, address_of}));
     replayed_ = true;
     if (!entry().fault_sites.empty() && !std::exchange(fault_->unread, true)) {
       state_->unread_faults.push_back(fault_);
@@ -157,6 +160,36 @@ class Step::Impl {
     return fault_->flag;
   }
 
+  void* AddressOf(const schema::Operand& operand) const {
+    return static_cast<std::byte*>(MemoryOf(operand).get()) + operand.offset();
+  }
+
+  // A CPU would grant more than it has, and the process would be killed when the step used it.
+  absl::Status CheckRoom() {
+    double needed = entry().arena_bytes;
+    for (const Buffer* buffer : buffers_) {
+      if (!buffer->borrowed()) needed += buffer->signature().bytes();
+    }
+    const Backend::Description& device = backend().description();
+    if (needed <= device.memory_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the step does not fit in the ", FormatBytes(device.memory_bytes), " of ",
+                     device.kind == DeviceKind::kCpu ? "this machine" : device.name));
+  }
+
+  absl::Status AllocateAndBind() {
+    if (!replayed_) ARGAND_RETURN_IF_ERROR(CheckRoom());
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      ARGAND_RETURN_IF_ERROR(buffers_[i]->Materialise());
+      if (buffers_[i]->memory() != bound_[i]) is_bound_ = false;
+    }
+    if (!is_bound_) ARGAND_RETURN_IF_ERROR(BindExecutable());
+    for (size_t i = 0; i < buffers_.size(); ++i) bound_[i] = buffers_[i]->memory();
+    is_bound_ = true;
+    prepared_version_ = state_->binding_version;
+    return absl::OkStatus();
+  }
+
   absl::Status BindExecutable() {
     extents_.clear();
     for (size_t i = 0; i < buffers_.size(); ++i) {
@@ -170,9 +203,8 @@ class Step::Impl {
 
     addresses_.clear();
     for (const auto& node : entry().nodes) {
-      for (const schema::Operand& operand : node->operands) {
-        addresses_.push_back(static_cast<std::byte*>(MemoryOf(operand).get()) + operand.offset());
-      }
+      for (const schema::Operand& operand : node->operands)
+        addresses_.push_back(AddressOf(operand));
     }
     return executable_->Bind(addresses_);
   }
@@ -213,7 +245,7 @@ absl::StatusOr<Step> Step::Create(const Artifact& artifact, const State& state,
   }
   auto impl = std::make_unique<Impl>(artifact, entry, state.impl_);
   const auto lock = backend.Lock();
-  ARGAND_RETURN_IF_ERROR(impl->Load(options.use_graph));
+  ARGAND_RETURN_IF_ERROR(impl->WithNeeds(impl->Load(options.use_graph)));
   ARGAND_RETURN_IF_ERROR(state.impl_->Add(artifact));
   impl->GatherBuffers();
   return Step(std::move(impl));
@@ -260,8 +292,13 @@ absl::Status Step::Prepare() {
 }
 
 absl::Status Step::Replay() {
-  const auto lock = impl_->backend().Lock();
-  return impl_->Replay();
+  return BoundStep::Replay(*this, [](const BoundStep& bound) { return bound.executable.Launch(); });
+}
+
+absl::Status BoundStep::Replay(Step& step,
+                               absl::FunctionRef<absl::Status(const BoundStep&)> launch) {
+  const auto lock = step.impl_->backend().Lock();
+  return step.impl_->Replay(launch);
 }
 
 absl::StatusOr<Array> Step::ReadOutput(const std::string& name) const {

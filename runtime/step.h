@@ -26,7 +26,8 @@ struct StepOptions {
 //   step.SetInput("x", batch), step.Replay(), step.ReadOutput("loss"), and again.
 class Step {
  public:
-  // Loads the code onto the state's device, and adds `artifact` to `state`.
+  // Loads the code onto the state's device, and adds `artifact` to `state`. If memory runs out,
+  // here or in Prepare, the error is kResourceExhausted and lists the largest tensors.
   static absl::StatusOr<Step> Create(const Artifact& artifact, const State& state,
                                      const StepOptions& options = {});
 
@@ -66,6 +67,7 @@ class Step {
   absl::Status Synchronize() const;
 
  private:
+  friend struct BoundStep;
   class Impl;
   explicit Step(std::unique_ptr<Impl> impl);
 

@@ -10,6 +10,7 @@
 #include "runtime/artifact/checks.h"
 #include "runtime/artifact/signature.h"
 #include "runtime/artifact/verify_convolution.h"
+#include "runtime/artifact/verify_formulas.h"
 #include "runtime/artifact/verify_products.h"
 #include "support/dtype.h"
 #include "support/status.h"
@@ -225,6 +226,7 @@ absl::Status Verify(const schema::ProgramT& program) {
     ARGAND_RETURN_IF_ERROR(
         WithContext(VerifyEntry(*entry, program), "entry point '" + entry->name + "'"));
   }
+  ARGAND_RETURN_IF_ERROR(VerifyFormulas(program));
   return VerifyState(program);
 }
 

@@ -3,13 +3,16 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
+#include <deque>
 
 #include "runtime/artifact/schema_generated.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/schedule.h"
 #include "runtime/cpu/shared_object.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/memory_needs.h"
 #include "support/status.h"
 
 namespace argand::cpu {
@@ -50,7 +53,14 @@ class CpuExecutable final : public Executable {
     const int64_t scratch_bytes = ScratchBytesPerThread(entry);
     ARGAND_ASSIGN_OR_RETURN(scratch_, AllocateAligned(scratch_bytes * pool.threads()));
     ARGAND_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels, FindKernels(entry, use_graph));
-    schedule_.emplace(pool, kernels, static_cast<std::byte*>(scratch_.get()), scratch_bytes);
+    const auto add_schedule = [&](std::span<const Kernel> part) {
+      schedules_.emplace_back(pool, part, static_cast<std::byte*>(scratch_.get()), scratch_bytes);
+    };
+    if (use_graph) {
+      add_schedule(kernels);
+    } else {
+      for (const Kernel& kernel : kernels) add_schedule({&kernel, 1});
+    }
     return absl::OkStatus();
   }
 
@@ -60,8 +70,25 @@ class CpuExecutable final : public Executable {
   }
 
   absl::Status Launch() override {
-    schedule_->Run();
+    for (Schedule& schedule : schedules_) schedule.Run();
     return absl::OkStatus();
+  }
+
+  absl::Status LaunchNode(size_t node) override {
+    schedules_[node].Run();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<double>> LaunchTimed() override {
+    using Clock = std::chrono::steady_clock;
+    std::vector<double> ends;
+    ends.reserve(schedules_.size());
+    const Clock::time_point start = Clock::now();
+    for (Schedule& schedule : schedules_) {
+      schedule.Run();
+      ends.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    }
+    return ends;
   }
 
  private:
@@ -72,10 +99,8 @@ class CpuExecutable final : public Executable {
     for (const auto& node : entry.nodes) {
       const schema::CpuKernelT& work = *node->work.AsCpuKernel();
       ARGAND_ASSIGN_OR_RETURN(void* const address, code_->Find(work.symbol));
-      Kernel kernel{reinterpret_cast<KernelFunction>(address), operands, work.tasks, node->after};
-      if (!use_graph && !kernels.empty())
-        kernel.after = {static_cast<uint32_t>(kernels.size() - 1)};
-      kernels.push_back(std::move(kernel));
+      kernels.push_back({reinterpret_cast<KernelFunction>(address), operands, work.tasks,
+                         use_graph ? node->after : std::vector<uint32_t>()});
       operands += node->operands.size();
     }
     return kernels;
@@ -84,7 +109,8 @@ class CpuExecutable final : public Executable {
   std::optional<SharedObject> code_;
   Memory scratch_;
   std::vector<void*> operands_;
-  std::optional<Schedule> schedule_;
+  // One for the whole graph, or without a graph one for each node.
+  std::deque<Schedule> schedules_;
 };
 
 class CpuBackend final : public Backend {
@@ -94,10 +120,16 @@ class CpuBackend final : public Backend {
                  .name = absl::StrCat("CPU with ", pool->threads(),
                                       pool->threads() == 1 ? " thread" : " threads"),
                  .architecture = HostArchitecture(),
-                 .asynchronous = false}),
+                 .asynchronous = false,
+                 .memory_bytes = UsableMemoryBytes()}),
         pool_(std::move(pool)) {}
 
-  absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocateAligned(bytes); }
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override {
+    if (bytes <= description().memory_bytes) return AllocateAligned(bytes);
+    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", bytes,
+                                                     " bytes: this machine has ",
+                                                     FormatBytes(description().memory_bytes)));
+  }
 
   absl::Status CheckBorrowed(const void* data, DType dtype) override {
     return CheckAlignment(data, ByteSize(RealOf(dtype)));

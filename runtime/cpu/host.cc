@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <fstream>
@@ -74,6 +75,26 @@ int UsableCores() {
     cores = std::min(cores, (quota + period - 1) / period);
   }
   return std::max<int64_t>(cores, 1);
+}
+
+int64_t UsableMemoryBytes() {
+  struct sysinfo system{};
+  if (sysinfo(&system) != 0) return INT64_MAX;
+  int64_t memory = system.totalram * system.mem_unit;
+  const auto obey = [&](const std::string& file) {
+    if (int64_t limit = 0; std::ifstream(file) >> limit) memory = std::min(memory, limit);
+  };
+  obey("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  // In version 2 the process has a line such as "0::/jobs/7", and each group on that path counts.
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    const std::string path = "/sys/fs/cgroup" + line.substr(3) + "/";
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+      obey(path.substr(0, end) + "/memory.max");
+    }
+  }
+  return memory + system.totalswap * system.mem_unit;
 }
 
 std::string HostArchitecture() { return BestArchitecture(HostFeatures()); }

@@ -1,6 +1,7 @@
 // Facts about the processor that this process runs on.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace argand::cpu {
 
 // The cores in the affinity mask, or fewer if a container's quota pays for fewer.
 int UsableCores();
+
+// Memory and swap, or less if a control group limits the process.
+int64_t UsableMemoryBytes();
 
 // "x86-64", "x86-64-v2" to "x86-64-v4", or "aarch64".
 std::string HostArchitecture();

@@ -17,7 +17,8 @@ class CudaBackend final : public Backend {
       : Backend({.kind = DeviceKind::kCuda,
                  .name = context->name(),
                  .architecture = absl::StrCat("sm_", context->capability()),
-                 .asynchronous = true}),
+                 .asynchronous = true,
+                 .memory_bytes = context->memory_bytes()}),
         context_(std::move(context)),
         uploader_(std::move(uploader)) {}
 

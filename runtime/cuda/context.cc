@@ -33,6 +33,8 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, i
   const Scope scope(*self);
   ARGAND_RETURN_IF_ERROR(
       ARGAND_CUDA_CALL(driver, StreamCreate, &self->queue_, CU_STREAM_NON_BLOCKING));
+  size_t free_bytes = 0;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, MemGetInfo, &free_bytes, &self->memory_bytes_));
   return self;
 }
 
@@ -84,9 +86,9 @@ absl::StatusOr<Owned<CUstream>> Context::NewStream() {
   return Own(stream, driver_.StreamDestroy);
 }
 
-absl::StatusOr<Owned<CUevent>> Context::NewEvent() {
+absl::StatusOr<Owned<CUevent>> Context::NewEvent(CUevent_flags flags) {
   CUevent event = nullptr;
-  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, EventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, EventCreate, &event, flags));
   return Own(event, driver_.EventDestroy);
 }
 

@@ -42,6 +42,7 @@ class Context : public std::enable_shared_from_this<Context> {
   const std::string& name() const { return name_; }
   // As in 90 for sm_90.
   int capability() const { return capability_; }
+  int64_t memory_bytes() const { return memory_bytes_; }
 
   // Carries every copy and launch, and is never captured.
   CUstream queue() const { return queue_; }
@@ -52,7 +53,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // These need a Scope.
   absl::StatusOr<Owned<CUstream>> NewStream();
-  absl::StatusOr<Owned<CUevent>> NewEvent();
+  absl::StatusOr<Owned<CUevent>> NewEvent(CUevent_flags flags = CU_EVENT_DISABLE_TIMING);
 
   // `destroy` may fail, as it does once the driver has shut down at exit; nothing is lost then.
   template <typename Handle, typename Destroy>
@@ -73,6 +74,7 @@ class Context : public std::enable_shared_from_this<Context> {
   CUdevice device_ = 0;
   std::string name_;
   int capability_ = 0;
+  size_t memory_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUstream queue_ = nullptr;
 };

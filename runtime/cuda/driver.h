@@ -19,6 +19,7 @@
   X(DriverGetVersion, 2020, "")            \
   X(EventCreate, 2000, "")                 \
   X(EventDestroy, 4000, "_v2")             \
+  X(EventElapsedTime, 2000, "")            \
   X(EventRecord, 2000, "")                 \
   X(EventSynchronize, 2000, "")            \
   X(FuncGetAttribute, 2020, "")            \
@@ -33,6 +34,7 @@
   X(MemAlloc, 3020, "_v2")                 \
   X(MemFree, 3020, "_v2")                  \
   X(MemFreeHost, 2000, "")                 \
+  X(MemGetInfo, 3020, "_v2")               \
   X(MemHostAlloc, 2020, "")                \
   X(MemcpyDtoDAsync, 3020, "_v2")          \
   X(MemcpyDtoHAsync, 3020, "_v2")          \

@@ -76,6 +76,34 @@ class CudaExecutable final : public Executable {
     return SubmitNodes();
   }
 
+  absl::Status LaunchNode(size_t node) override {
+    const Context::Scope scope(context_);
+    launched_ = true;
+    return WithContext(nodes_[node].work.Submit(), nodes_[node].work.description().name);
+  }
+
+  absl::StatusOr<std::vector<double>> LaunchTimed() override {
+    const Context::Scope scope(context_);
+    while (marks_.size() <= nodes_.size()) {
+      ARGAND_ASSIGN_OR_RETURN(Owned<CUevent> mark, context_.NewEvent(CU_EVENT_DEFAULT));
+      marks_.push_back(std::move(mark));
+    }
+    ARGAND_RETURN_IF_ERROR(Record(marks_.front(), context_.queue()));
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      ARGAND_RETURN_IF_ERROR(LaunchNode(node));
+      ARGAND_RETURN_IF_ERROR(Record(marks_[node + 1], context_.queue()));
+    }
+    ARGAND_RETURN_IF_ERROR(context_.Synchronize());
+    std::vector<double> ends(nodes_.size());
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      float milliseconds = 0;
+      ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, EventElapsedTime, &milliseconds,
+                                              marks_.front().get(), marks_[node + 1].get()));
+      ends[node] = milliseconds / 1e3;
+    }
+    return ends;
+  }
+
  private:
   // The first branch is where a capture begins and ends. Without a graph it is the only one.
   absl::Status AddBranch() {
@@ -191,6 +219,8 @@ class CudaExecutable final : public Executable {
   Owned<CUmodule> module_;
   std::deque<Branch> branches_;
   std::vector<Node> nodes_;
+  // For timing: the start, and each node's end.
+  std::vector<Owned<CUevent>> marks_;
   // Last, so that it is destroyed before all that it names.
   Owned<CUgraphExec> graph_;
 };
