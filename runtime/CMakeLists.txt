@@ -1,7 +1,7 @@
 set(schema_header ${PROJECT_BINARY_DIR}/generated/runtime/artifact/schema_generated.h)
 add_custom_command(
   OUTPUT ${schema_header}
-  COMMAND ${FLATC} --cpp --cpp-std c++17 --scoped-enums --gen-object-api
+  COMMAND ${FLATC} --cpp --cpp-std c++17 --scoped-enums --gen-object-api --reflect-types
           -o ${PROJECT_BINARY_DIR}/generated/runtime/artifact
           ${CMAKE_CURRENT_SOURCE_DIR}/artifact/schema.fbs
   DEPENDS artifact/schema.fbs)
