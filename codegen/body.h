@@ -5,6 +5,8 @@
 #include <deque>
 #include <map>
 
+#include "llvm/ADT/SetVector.h"
+
 #include "ir/indexing/index.h"
 #include "ir/ops.h"
 
@@ -96,11 +98,12 @@ struct Body {
 // The largest divisor of `lanes` that `index` is a multiple of wherever `axis` is.
 int64_t AlignedLanes(const ir::Index& index, int axis, int64_t lanes);
 
-// Whether the fusion's schedule takes any axes that make up its loops, and not just those.
-bool MaySplitLoops(ir::FusionOp fusion);
+// The repeats that a vector makes with one shuffle.
+inline bool IsShortPeriod(int64_t period) { return period == 2 || period == 4; }
 
-// Fails, with a diagnostic, on a fusion that `fuse` and `lower-complex` could not have made.
-// With `for_wide_vectors`, the last axis stays whole where only repeated loads would split it.
-mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion, ir::Axes axes, bool for_wide_vectors);
+// `roots` and what they are made of, as far as `follow` allows. What a schedule computes, such as a
+// sum, ends the walk.
+using Nodes = llvm::SetVector<const Node*>;
+Nodes Reach(llvm::ArrayRef<const Node*> roots, llvm::function_ref<bool(const Node*)> follow = {});
 
 }  // namespace argand::codegen

@@ -11,6 +11,7 @@
 #include "codegen/cuda/schedules.h"
 #include "codegen/lanes.h"
 #include "codegen/memory.h"
+#include "codegen/scalarize.h"
 #include "ir/indexing/position.h"
 
 namespace argand::codegen {

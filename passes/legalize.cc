@@ -69,13 +69,6 @@ Val WithPlainMatrix(Val a, Val b, ir::Dims shape) {
   return matrix && matrix->conjugated ? Conj(Matmul(Conj(a), Conj(b))) : Val();
 }
 
-// A batch of shorter products, whose results are added.
-Val InPieces(Val a, Val b, ir::Dims shape, int64_t pieces) {
-  const int64_t batch = ElementCount(shape.drop_back(2)), k = a.shape().back() / pieces;
-  const Val left = Transpose(Reshape(a, {batch, shape[shape.size() - 2], pieces, k}), {0, 2, 1, 3});
-  return Reshape(Sum(Matmul(left, Reshape(b, {batch, pieces, k, shape.back()})), 1), shape);
-}
-
 Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine) {
   const Val a = builder(op.getLhs());
   const Val b = builder(op.getRhs());
@@ -86,7 +79,7 @@ Val LegalizeMatmul(ir::Builder& builder, ir::MatmulOp op, const Machine& machine
     case MatmulChoice::Form::kLibrary:
       return WithPlainMatrix(a, b, shape);
     case MatmulChoice::Form::kTiles:
-      return choice.pieces > 1 ? InPieces(a, b, shape, choice.pieces) : Val();
+      return choice.pieces > 1 ? Reshape(InPieces(a, b, choice.pieces), shape) : Val();
     case MatmulChoice::Form::kReduction:
       return AsProductsAndSums(a, b, shape);
   }
@@ -114,7 +107,9 @@ int64_t PiecesWantedOnCpu(ir::ReduceOp op, const Machine& machine) {
   const int64_t together = axes.back().reduced ? 1 : std::min(axes.back().extent, kColumnsTogether);
   const int64_t tasks = ir::SizeOf(op.getResult()) / together;
   const int64_t pieces = std::min(machine.parallelism, ir::SizeOf(op.getX()) / kLeastWork) / tasks;
-  return pieces >= 4 ? pieces : 1;
+  if (pieces >= 4) return pieces;
+  const bool sums_rows = axes.size() == 2 && axes[0].reduced && together == kColumnsTogether;
+  return sums_rows ? BandsOfFewRows(axes[0].extent, machine) : 1;
 }
 
 // A block takes at least a row, or a sector's columns. A fusion usually moves several tensors of

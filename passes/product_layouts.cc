@@ -13,6 +13,8 @@ namespace {
 using ir::Val;
 
 constexpr int kBatch = 0, kRow = 1, kColumn = 2;
+// Fewer terms do not pay for storing a piece's sums.
+constexpr int64_t kLeastDepth = 32;
 
 // An operand as [batch, rows, columns], and where its elements lie in the tensor that it views.
 class Operand {
@@ -22,6 +24,7 @@ class Operand {
         sizes_{ElementCount(x.shape().drop_back(2)), x.shape().take_back(2)[0], x.shape().back()} {}
 
   int64_t size(int axis) const { return sizes_[axis]; }
+  Val whole() const { return x_; }
   DType dtype() const { return x_.dtype(); }
   Val AsShape(ir::Dims shape) const { return Reshape(x_, shape); }
 
@@ -117,12 +120,6 @@ bool IsUsedTransposed(mlir::Value value) {
   return false;
 }
 
-Val InPieces(const Operand& a, const Operand& b, int64_t depth) {
-  const int64_t batch = a.size(kBatch), pieces = a.size(kColumn) / depth;
-  const Val left = Transpose(a.AsShape({batch, a.size(kRow), pieces, depth}), {0, 2, 1, 3});
-  return Sum(Matmul(left, b.AsShape({batch, pieces, depth, b.size(kColumn)})), 1);
-}
-
 // A linear layer on channels-first data flattens the batch into the rows, or for its weight's
 // gradient into k, which would take a copy. Here the batch is taken out again.
 Val Unflattened(ir::MatmulOp op, const Operand& a, const Operand& b) {
@@ -139,13 +136,13 @@ Val Unflattened(ir::MatmulOp op, const Operand& a, const Operand& b) {
   if (!depth) depth = b.ContiguousPart(kRow);
   // The partial sums must be smaller than the copies that they spare.
   if (!depth || m * n > (m + n) * *depth) return {};
-  return InPieces(a, b, *depth);
+  return InPieces(a.whole(), b.whole(), k / *depth);
 }
 
 // A small result of long sums, such as a weight's gradient, gives a CPU's threads nothing to share
 // but k. Each then sums the rows that it has just made.
 Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
-  constexpr int64_t kLeastDepth = 32, kPieceBytes = 64 << 10;
+  constexpr int64_t kPieceBytes = 64 << 10;
   const int64_t m = a.size(kRow), k = a.size(kColumn), n = b.size(kColumn);
   if (machine.is_gpu || a.size(kBatch) > 1 || m == 1 || n == 1) return {};
   const auto suits = [&](int64_t pieces) {
@@ -156,12 +153,31 @@ Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
     if (!suits(pieces)) continue;
     while (std::max(m, n) * k * ByteSize(a.dtype()) > pieces * kPieceBytes && suits(2 * pieces))
       pieces *= 2;
-    return InPieces(a, b, k / pieces);
+    return InPieces(a.whole(), b.whole(), pieces);
   }
-  return {};
+  const int64_t bands = BandsOfFewRows(k, machine);
+  if (bands == 1 || bands * m * n > (m + n) * k) return {};
+  return InPieces(a.whole(), b.whole(), bands);
 }
 
 }  // namespace
+
+Val InPieces(Val a, Val b, int64_t pieces) {
+  const Operand left(a), right(b);
+  const int64_t batch = left.size(kBatch), depth = left.size(kColumn) / pieces;
+  return Sum(Matmul(Transpose(Reshape(a, {batch, left.size(kRow), pieces, depth}), {0, 2, 1, 3}),
+                    Reshape(b, {batch, pieces, depth, right.size(kColumn)})),
+             1);
+}
+
+int64_t BandsOfFewRows(int64_t rows, const Machine& machine) {
+  constexpr int64_t kFewestBands = 4;
+  if (rows >= machine.parallelism * kLeastDepth) return 1;
+  for (int64_t bands = rows / kLeastDepth; bands >= kFewestBands; --bands) {
+    if (rows % bands == 0) return bands;
+  }
+  return 1;
+}
 
 void FollowLayouts(mlir::func::FuncOp entry, const Machine& machine) {
   for (ir::MatmulOp op : llvm::to_vector(entry.getOps<ir::MatmulOp>())) {

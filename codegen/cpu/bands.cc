@@ -2,6 +2,7 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include "codegen/scalarize.h"
 #include "ir/indexing/position.h"
 
 namespace argand::codegen::cpu {

@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/bands.h"
 #include "codegen/cpu/matmul_tiling.h"
+#include "codegen/scalarize.h"
 #include "ir/checkpoints.h"
 #include "ir/indexing/position.h"
 #include "ir/kernels.h"

@@ -91,11 +91,9 @@ class Run {
 
 // The indices that computing `roots` loads from, on this side of the transform.
 std::vector<ir::Index> LoadsOf(llvm::ArrayRef<const Node*> roots) {
-  llvm::SetVector<const Node*> nodes(roots.begin(), roots.end());
   std::vector<ir::Index> indices;
-  for (size_t next = 0; next < nodes.size(); ++next) {
-    if (nodes[next]->kind == Kind::kLoad) indices.push_back(nodes[next]->index);
-    if (nodes[next]->kind != Kind::kFft) nodes.insert_range(nodes[next]->operands);
+  for (const Node* node : Reach(roots)) {
+    if (node->kind == Kind::kLoad) indices.push_back(node->index);
   }
   return indices;
 }

@@ -1,6 +1,5 @@
 #include "codegen/cpu/kept_values.h"
 
-#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/MathExtras.h"
 
 #include "codegen/cpu/vectorization.h"
@@ -9,21 +8,6 @@
 #include "codegen/scalars.h"
 
 namespace argand::codegen::cpu {
-namespace {
-
-using Nodes = llvm::SetVector<const Node*>;
-
-// `roots` and what they are made of, as far as `follow` allows. Sums belong to earlier phases.
-Nodes Reach(llvm::ArrayRef<const Node*> roots, llvm::function_ref<bool(const Node*)> follow) {
-  Nodes nodes(roots.begin(), roots.end());
-  for (size_t next = 0; next < nodes.size(); ++next) {
-    const Node* node = nodes[next];
-    if (node->kind != Node::Kind::kReduce && follow(node)) nodes.insert_range(node->operands);
-  }
-  return nodes;
-}
-
-}  // namespace
 
 KeptValues::KeptValues(const Section& section, int vector_axis, int64_t lanes)
     : section_(section), lanes_(lanes), slot_bytes_(lanes * sizeof(float)) {

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/MathExtras.h"
 
 #include "codegen/cuda/schedules.h"
@@ -61,11 +60,8 @@ Accesses AccessesOf(const Body& body) {
 
 Accesses LoadsBehind(llvm::ArrayRef<const Node*> nodes) {
   Accesses loads;
-  llvm::SetVector<const Node*> seen(llvm::from_range, nodes);
-  for (size_t next = 0; next < seen.size(); ++next) {
-    const Node& node = *seen[next];
-    if (node.kind == Node::Kind::kLoad) loads.push_back(AccessOf(node));
-    if (node.kind < Node::Kind::kReduce) seen.insert_range(node.operands);
+  for (const Node* node : Reach(nodes)) {
+    if (node->kind == Node::Kind::kLoad) loads.push_back(AccessOf(*node));
   }
   return loads;
 }

@@ -32,6 +32,8 @@ class Search {
           MostLanes(body_, accesses_, innermost_, extents_.back(), section_.machine.vector_bytes);
       for (; lanes > 0; lanes /= 2) TryTeams({kept, reduced, lanes, lanes_are_reduced});
     }
+    best_.tables = TablesFor(best_);
+    best_.keeps_row |= !best_.tables.empty() && FitsInRegisters(best_);
     return best_;
   }
 
@@ -50,15 +52,18 @@ class Search {
     return orders;
   }
 
-  void TryTeams(Arrangement plan) {
+  static bool FitsInRegisters(const Arrangement& plan) {
     constexpr int64_t kMostKeptPoints = 16, kMostKeptSteps = 4;
+    return plan.steps() <= kMostKeptSteps && plan.steps() * plan.lanes <= kMostKeptPoints;
+  }
+
+  void TryTeams(Arrangement plan) {
     plan.rows = ir::CountPoints(body_.space.axes(), /*reduced=*/false) / plan.LanesAlong(false);
     plan.length = ir::CountPoints(body_.space.axes(), /*reduced=*/true) / plan.LanesAlong(true);
     for (int64_t size = 1; size < 2 * plan.length && size <= kBlockThreads; size *= 2) {
       for (int64_t spacing = 1; size * spacing <= kBlockThreads; spacing *= 2) {
         plan.team = {size, spacing};
-        plan.keeps_row = walks_ > 1 && plan.steps() <= kMostKeptSteps &&
-                         plan.steps() * plan.lanes <= kMostKeptPoints;
+        plan.keeps_row = walks_ > 1 && FitsInRegisters(plan);
         if (const double cost = Cost(plan); cost < least_)
           std::tie(best_, least_) = std::pair(plan, cost);
         // Further apart, the members are in different warps all the same.
@@ -78,19 +83,48 @@ class Search {
     return warp;
   }
 
+  double StepsOfAllPhases(const Arrangement& plan) const {
+    return plan.steps() * (plan.keeps_row ? 1 : std::max(walks_, 1));
+  }
+
+  // What an access costs a warp over its whole row.
+  double RowCostOf(const Access& access, const Arrangement& plan, const WarpPoints& warp) const {
+    const ir::AxisSet along_row = body_.space.AxesOf(body_.space.Flat(/*reduced=*/true));
+    const bool repeats = (body_.space.AxesOf(*access.index) & along_row) != 0;
+    return (repeats ? StepsOfAllPhases(plan) : 1) * CostOf(body_, access, warp);
+  }
+
+  // They take a barrier, so they must be a good part of the traffic of a kernel that fills the GPU.
+  llvm::SmallVector<int64_t> TablesFor(const Arrangement& plan) const {
+    constexpr int64_t kMostBytes = kBlockThreads / kWarpThreads * kSectorBytes;
+    constexpr double kGoodPart = 1.0 / 12;
+    constexpr size_t kMostTables = 32;
+    if (2 * plan.blocks() < section_.machine.parallelism || !body_.lookups.empty()) return {};
+    const WarpPoints warp = FirstWarpOf(plan);
+    llvm::SmallSetVector<int64_t, 8> tables;
+    double all = 0, spared = 0;
+    for (const Access& access : accesses_) {
+      const double cost = RowCostOf(access, plan, warp);
+      all += cost;
+      if (access.load == nullptr) continue;
+      const Buffer& buffer = body_.buffers[access.load->number];
+      if (buffer.written || ir::BytesOf(buffer.storage) > kMostBytes) continue;
+      tables.insert(access.load->number);
+      spared += cost;
+    }
+    if (spared < kGoodPart * all || tables.size() > kMostTables) return {};
+    return llvm::to_vector(tables);
+  }
+
   // In the bytes that memory could move in the same time.
   double Cost(const Arrangement& plan) const {
     constexpr double kThreadInstructions = 20, kExchangeInstructions = 4;
     // As parts of a launch: a step, whose loads overlap those of the next, and an exchange.
     constexpr double kStepLatency = 1.0 / 16, kExchangeLatency = 1.0 / 64;
     const WarpPoints warp = FirstWarpOf(plan);
-    const ir::AxisSet along_row = body_.space.AxesOf(body_.space.Flat(/*reduced=*/true));
-    const double steps = plan.steps() * (plan.keeps_row ? 1 : std::max(walks_, 1));
+    const double steps = StepsOfAllPhases(plan);
     double bytes = 0;
-    for (const Access& access : accesses_) {
-      const bool repeats = (body_.space.AxesOf(*access.index) & along_row) != 0;
-      bytes += (repeats ? steps : 1) * CostOf(body_, access, warp);
-    }
+    for (const Access& access : accesses_) bytes += RowCostOf(access, plan, warp);
     // Within a warp, by shuffles; between warps, each member reads what each of the others left.
     const int64_t warps =
         std::min(plan.team.size, plan.team.size * plan.team.spacing / kWarpThreads);

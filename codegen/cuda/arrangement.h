@@ -18,6 +18,9 @@ struct Arrangement {
   Team team;
   // Whether a thread keeps its part of the row in registers from one phase to the next.
   bool keeps_row = false;
+  // Small buffers, such as a value for each channel, that a block copies to shared memory once,
+  // where each of its warps would otherwise fetch a sector for an element or two.
+  llvm::SmallVector<int64_t> tables;
 
   int64_t LanesAlong(bool is_reduced) const { return is_reduced == lanes_are_reduced ? lanes : 1; }
   int64_t steps() const;

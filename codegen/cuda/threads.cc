@@ -5,6 +5,7 @@
 #include "codegen/cuda/schedules.h"
 #include "codegen/cuda/transpose.h"
 #include "codegen/lanes.h"
+#include "codegen/memory.h"
 #include "codegen/serial.h"
 
 namespace argand::codegen::cuda {
@@ -21,13 +22,13 @@ class Threads {
     const Val row = section_.task * (kBlockThreads / team_.size) +
                     RemainderUnsigned(thread, team_.spacing) +
                     DivideUnsigned(thread, team_.spacing * team_.size) * team_.spacing;
-    if (team_.size == 1) {
+    if (team_.size == 1 && plan_.tables.empty()) {
       If(row < plan_.rows, [&] { EmitRow(row, rank, std::nullopt); });
     } else {
       // Threads past the end must still shuffle and meet barriers, so they walk an empty row.
       EmitRow(AtMost(row, plan_.rows - 1), rank, row < plan_.rows);
     }
-    return {.tasks = plan_.blocks()};
+    return {.tasks = plan_.blocks(), .scratch_bytes = scratch_bytes_};
   }
 
  private:
@@ -46,6 +47,10 @@ class Threads {
     for (int64_t step = 0; plan_.keeps_row && step < plan_.steps(); ++step) {
       kept.emplace_back(row, Bind(AtMost(rank + step * team_.size, length - 1), /*reduced=*/true));
     }
+    if (!plan_.tables.empty()) {
+      for (Scope& point : kept) LoadAllButTables(point);
+      StageTables();
+    }
     const auto stores = EmitPhases(row, [&](const Phase& phase) {
       const Vals own = plan_.keeps_row ? VisitKept(phase, kept, rank, end)
                                        : phase.Accumulate(rank, end, team_.size, plan_.steps(),
@@ -59,6 +64,36 @@ class Threads {
     If(*exists & (rank == 0), [&] { row.Write(stores); });
   }
 
+  // These loads are under way while the block waits for its tables.
+  void LoadAllButTables(Scope& point) const {
+    for (const Node* load : section_.body.NodesOf(Node::Kind::kLoad)) {
+      if (!llvm::is_contained(plan_.tables, load->number)) point.Evaluate(load);
+    }
+  }
+
+  // From here on the section's pointers to the tables lead to their copies.
+  void StageTables() {
+    mlir::ImplicitLocOpBuilder& builder = section_.builder();
+    const Val thread = ThreadNumber(builder);
+    llvm::SmallVector<std::function<void()>> stores;
+    for (int64_t table : plan_.tables) {
+      const mlir::Value tensor = section_.body.buffers[table].storage;
+      const int64_t size = ByteSize(RealOf(ir::DTypeOf(tensor))), bytes = ir::BytesOf(tensor);
+      const mlir::Type word = builder.getIntegerType(8 * size);
+      const Val has_word = thread < bytes / size;
+      const Val loaded =
+          LoadIf(has_word, Advance(section_.buffers[table], word, thread), word, size);
+      const Val copy = Advance(*section_.scratch, builder.getI8Type(), scratch_bytes_);
+      stores.push_back(
+          [=] { If(has_word, [&] { StoreTo(Advance(copy, word, thread), loaded, size); }); });
+      section_.buffers[table] = copy;
+      scratch_bytes_ += llvm::alignTo(bytes, section_.machine.vector_bytes);
+    }
+    // A store waits for its load, so all the loads go first.
+    for (const auto& store : stores) store();
+    SynchronizeBlock(builder);
+  }
+
   Vals VisitKept(const Phase& phase, std::deque<Scope>& points, Val rank, Val end) const {
     Vals totals;
     for (auto [step, point] : llvm::enumerate(points)) {
@@ -68,9 +103,10 @@ class Threads {
     return totals;
   }
 
-  const Section& section_;
+  Section section_;
   const Arrangement plan_;
   const Team team_;
+  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace

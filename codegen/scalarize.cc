@@ -1,0 +1,343 @@
+#include "codegen/scalarize.h"
+
+#include <map>
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "ir/indexing/attention.h"
+#include "ir/indexing/position.h"
+#include "ir/kernels.h"
+
+namespace argand::codegen {
+namespace {
+
+using ir::Position;
+using Kind = Node::Kind;
+
+class Scalarizer {
+ public:
+  Scalarizer(ir::FusionOp fusion, Body& body) : fusion_(fusion), body_(body), space_(body.space) {}
+
+  void Run() {
+    for (auto [result, value] :
+         llvm::zip_equal(fusion_.getOutputs(), fusion_.getBody()->getTerminator()->getOperands())) {
+      if (fusion_.getSchedule() == ir::Schedule::kAttention) {
+        StoreAttention(BufferOf(result), value);
+        continue;
+      }
+      const Position own = ir::OwnPosition(space_, value);
+      Store store{.buffer = BufferOf(result),
+                  .index = ir::Linearize(own.coordinates, ir::ShapeOf(value)),
+                  .per_point = ir::SizeOf(value) != ir::CountPoints(space_.axes(), false)};
+      for (int part = 0; part <= int{IsComplex(ir::DTypeOf(value))}; ++part) {
+        store.parts.push_back(Element(value, own, part));
+      }
+      body_.buffers[store.buffer].written = true;
+      body_.stores.push_back(std::move(store));
+    }
+  }
+
+  // Every index that has to be computed, or that should turn out to be a point's own.
+  llvm::ArrayRef<ir::Index> indices() const { return indices_; }
+
+  bool fits() const { return misfit_ == nullptr; }
+  mlir::LogicalResult Verify() const {
+    return misfit_ == nullptr ? mlir::success() : ir::Reject(misfit_) << reason_;
+  }
+
+ private:
+  const Node* Add(Node node) {
+    node.axes |= space_.AxesOf(node.index);
+    node.phase = PhaseOf(node.index);
+    const bool sums = node.kind >= Kind::kReduce;
+    for (const Node* operand : node.operands) {
+      if (!sums) node.axes |= operand->axes;
+      node.phase = std::max(node.phase, operand->phase + int{sums});
+    }
+    const auto [known, is_new] = unique_.try_emplace(node);
+    if (is_new) {
+      indices_.push_back(node.index);
+      known->second = &body_.nodes.emplace_back(std::move(node));
+    }
+    return known->second;
+  }
+
+  int PhaseOf(const ir::Index& index) const {
+    int phase = 0;
+    for (auto [variable, coefficient] : index.terms()) {
+      if (const auto* quotient = space_.QuotientOf(variable)) {
+        phase = std::max(phase, PhaseOf(quotient->dividend));
+      } else if (!space_.IsAxis(variable)) {
+        phase = std::max(phase, body_.lookups.at(variable)->phase);
+      }
+    }
+    return phase;
+  }
+
+  int64_t BufferOf(mlir::Value value) {
+    const mlir::Value storage = ir::StorageOf(value);
+    const auto [known, is_new] = buffers_.try_emplace(storage, body_.buffers.size());
+    if (is_new) body_.buffers.push_back({storage});
+    return known->second;
+  }
+
+  // No operands, or the one that says whether all the guards hold.
+  std::vector<const Node*> Condition(llvm::ArrayRef<ir::Guard> guards) {
+    if (guards.empty()) return {};
+    return {Add({.kind = Kind::kInside,
+                 .dtype = DType::kBool,
+                 .operands = Condition(guards.drop_back()),
+                 .index = guards.back().index,
+                 .number = guards.back().size})};
+  }
+
+  const Node* Element(mlir::Value value, const Position& at, int part) {
+    const ir::Index flat = ir::Linearize(at.coordinates, ir::ShapeOf(value));
+    const auto key = std::tuple(value.getAsOpaquePointer(), part, flat, at.guards);
+    if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
+    return elements_[key] = Compute(value, at, flat, part);
+  }
+
+  const Node* Operand(mlir::Operation* op, unsigned number, const Position& at, int part = 0) {
+    mlir::OpOperand& operand = op->getOpOperand(number);
+    return Element(operand.get(), ir::OperandPosition(space_, operand, at), part);
+  }
+
+  const Node* Load(mlir::Value stored, const Position& at, const ir::Index& flat, int part) {
+    return PartOf(Add({.kind = Kind::kLoad,
+                       .dtype = ir::DTypeOf(stored),
+                       .operands = Condition(at.guards),
+                       .index = flat,
+                       .number = BufferOf(stored)}),
+                  part);
+  }
+
+  const Node* PartOf(const Node* whole, int part) {
+    if (!IsComplex(whole->dtype)) return whole;
+    return Add(
+        {.kind = Kind::kPart, .dtype = RealOf(whole->dtype), .operands = {whole}, .number = part});
+  }
+
+  const Node* Compute(mlir::Value value, const Position& at, const ir::Index& flat, int part) {
+    if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
+      return Load(fusion_.getInputs()[argument.getArgNumber()], at, flat, part);
+    }
+    mlir::Operation* op = value.getDefiningOp();
+    const DType dtype = RealOf(ir::DTypeOf(value));
+    if (auto constant = dyn_cast<ir::ConstantOp>(op)) {
+      if (!constant.getValue().isSplat()) return Load(value, at, flat, part);
+      return Add({.kind = Kind::kConstant, .dtype = dtype, .op = op, .number = part});
+    }
+    if (auto iota = dyn_cast<ir::IotaOp>(op)) {
+      return Add({.kind = Kind::kIndex, .dtype = dtype, .index = at.coordinates[iota.getAxis()]});
+    }
+    if (auto fft = dyn_cast<ir::FftOp>(op)) return Bin(fft, at, part);
+    if (isa<ir::ConcatOp>(op)) return Choose(op, at, part);
+    if (auto gather = dyn_cast<ir::GatherOp>(op)) return Gathered(gather, at, part);
+    if (isa<ir::ScanOp>(op)) return PartOf(Scanned(op, flat), part);
+    if (isa<ir::ComplexOp>(op)) return Operand(op, part, at);
+    if (op->hasTrait<ir::View>()) return Operand(op, 0, at, part);
+    if (op->getNumOperands() > 0 && IsComplex(ir::DTypeOf(op->getOperands().back()))) {
+      if (isa<ir::RealOp, ir::ImagOp>(op)) return Operand(op, 0, at, int{isa<ir::ImagOp>(op)});
+      Refuse(op, "is complex; lower-complex comes first");
+    }
+    if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScatterOp>(op)) return Summation(op, flat);
+    if (!op->hasTrait<ir::Pointwise>() || isa<ir::StopGradientOp>(op)) {
+      Refuse(op, "cannot be part of a generated kernel");
+    }
+    Node node{.kind = Kind::kApply, .dtype = dtype, .op = op};
+    for (unsigned i = 0; i < op->getNumOperands(); ++i) node.operands.push_back(Operand(op, i, at));
+    return Add(std::move(node));
+  }
+
+  const Node* Choose(mlir::Operation* concat, const Position& at, int part) {
+    const Node* chosen = nullptr;
+    for (mlir::OpOperand& operand : llvm::reverse(concat->getOpOperands())) {
+      const Position inner = ir::OperandPosition(space_, operand, at);
+      if (inner.guards.size() == at.guards.size()) return Element(operand.get(), inner, part);
+      const bool is_last_chance = chosen == nullptr && operand.getOperandNumber() == 0;
+      if (inner.guards.back().size == 0 && !is_last_chance) continue;
+      const Node* element = Element(operand.get(), inner, part);
+      if (chosen != nullptr) {
+        element = Add({.kind = Kind::kChoose,
+                       .dtype = element->dtype,
+                       .operands = {Condition(inner.guards.back()).front(), element, chosen}});
+      }
+      chosen = element;
+    }
+    return chosen;
+  }
+
+  const Node* Gathered(ir::GatherOp op, const Position& at, int part) {
+    const Position source = ir::OperandPosition(space_, op.getXMutable(), at);
+    const Node* index = Operand(op, 1, at);
+    body_.lookups[source.coordinates[op.getAxis()].terms().front().variable] = index;
+    return Element(op.getX(), source, part);
+  }
+
+  // The loops keep one result of `op` at a time: that of the point that they are at.
+  bool IsAtHand(mlir::Operation* op, const ir::Index& flat, const ir::Index& own) {
+    using ir::Schedule;
+    const Schedule schedule = fusion_.getSchedule();
+    const ir::Axes domain = ir::DomainOf(op);
+    if (ir::CountPoints(domain, true) != ir::CountPoints(space_.axes(), true) ||
+        ir::CountPoints(domain, false) != ir::CountPoints(space_.axes(), false) ||
+        isa<ir::MatmulOp>(op) != (schedule == Schedule::kMatmul) ||
+        isa<ir::ScatterOp>(op) != (schedule == Schedule::kScatter) ||
+        isa<ir::ScanOp>(op) != (schedule == Schedule::kScan) ||
+        (!isa<ir::ReduceOp>(op) && domain != ir::LoopsOf(fusion_))) {
+      Refuse(op, "does not fit the loops of its fusion");
+      return false;
+    }
+    indices_.push_back(flat);
+    if (flat != own) Refuse(op, "is read at another point than the one that computes it");
+    return true;
+  }
+
+  // A node for `op`, with each part of each operand as the loops have it at the present point.
+  const Node* Looped(Kind kind, mlir::Operation* op, const ir::Index& flat, const ir::Index& own) {
+    Node node{
+        .kind = kind, .dtype = ir::DTypeOf(op->getResult(0)), .op = op, .axes = space_.AxesOf(own)};
+    if (!IsAtHand(op, flat, own)) return Add(std::move(node));
+    const Position position = ir::OwnPosition(space_, op->getResult(0));
+    for (unsigned number = 0; number < op->getNumOperands(); ++number) {
+      for (int part = 0; part <= int{IsComplex(ir::DTypeOf(op->getOperand(number)))}; ++part) {
+        node.operands.push_back(Operand(op, number, position, part));
+      }
+    }
+    return Add(std::move(node));
+  }
+
+  const Node* Scanned(mlir::Operation* op, const ir::Index& flat) {
+    return Looped(Kind::kScan, op, flat, space_.Flat());
+  }
+
+  const Node* Summation(mlir::Operation* op, const ir::Index& flat) {
+    const Kind kind = isa<ir::MatmulOp>(op)    ? Kind::kProduct
+                      : isa<ir::ScatterOp>(op) ? Kind::kScatter
+                                               : Kind::kReduce;
+    return Looped(kind, op, flat, space_.Flat(/*reduced=*/false));
+  }
+
+  // The loops keep one line's bins at a time, and go through them along axes of their own.
+  const Node* Bin(ir::FftOp fft, const Position& at, int part) {
+    Node node{.kind = Kind::kFft,
+              .dtype = RealOf(ir::DTypeOf(fft.getX())),
+              .op = fft,
+              .index = at.coordinates[fft.getAxes().back()],
+              .number = part,
+              .axes = space_.AxesOf(space_.Flat(/*reduced=*/false))};
+    if (fusion_.getSchedule() != ir::Schedule::kFft ||
+        !llvm::hasSingleElement(fusion_.getBody()->getOps<ir::FftOp>()) ||
+        ir::CountPoints(space_.axes(), true) != ir::ShapeOf(fft.getX())[fft.getAxes().back()]) {
+      Refuse(fft, "does not fit the loops of its fusion");
+      return Add(std::move(node));
+    }
+    llvm::append_range(indices_, at.coordinates);
+    for (int i = 0; i <= int{IsComplex(ir::DTypeOf(fft.getX()))}; ++i) {
+      node.operands.push_back(Operand(fft, 0, at, i));
+      if ((node.operands.back()->axes & space_.AxesOf(node.index)) != 0) {
+        Refuse(fft, "is read at another line than the one that is transformed");
+      }
+    }
+    return Add(std::move(node));
+  }
+
+  // The loops are not those of what is stored, so they follow each element to its place.
+  void StoreAttention(int64_t buffer, mlir::Value value) {
+    body_.buffers[buffer].written = true;
+    const auto routes = ir::RoutesTo(value, [](mlir::Value) { return false; });
+    if (routes.empty()) return Refuse(fusion_, "has a result that is not attention's");
+    for (const ir::Route& route : routes) {
+      if (ir::AttentionDomain(route.op) != space_.axes() ||
+          !AreSiblings(route.op, *fusion_.getBody()->getOps<ir::AttentionOp>().begin())) {
+        return Refuse(route.op, "does not fit the loops of its fusion");
+      }
+      for (int64_t number = 0; Position at : ir::PositionsOf(space_, route.op)) {
+        const Node* element = Attended(route.op, number++);
+        for (mlir::OpOperand* step : route.steps) {
+          at = ir::ResultPosition(space_, *step, at);
+          if (step->getOwner()->hasTrait<ir::Pointwise>()) element = Applied(*step, element, at);
+        }
+        body_.stores.push_back({.buffer = buffer,
+                                .index = ir::Linearize(at.coordinates, ir::ShapeOf(value)),
+                                .parts = {element}});
+      }
+    }
+  }
+
+  const Node* Attended(ir::AttentionOp op, int64_t number) {
+    Node node{.kind = Kind::kAttention, .dtype = ir::DTypeOf(op), .op = op, .number = number};
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      for (const Position& at : ir::PositionsOf(space_, operand)) {
+        node.operands.push_back(Element(operand.get(), at, 0));
+        if (node.operands.back()->phase > 0) Refuse(op, "cannot share its kernel with a sum");
+      }
+    }
+    return Add(std::move(node));
+  }
+
+  // The pointwise op of `step`, whose element is `x`.
+  const Node* Applied(mlir::OpOperand& step, const Node* x, const Position& at) {
+    mlir::Operation* op = step.getOwner();
+    Node node{.kind = Kind::kApply, .dtype = ir::DTypeOf(op->getResult(0)), .op = op};
+    for (unsigned i = 0; i < op->getNumOperands(); ++i) {
+      node.operands.push_back(i == step.getOperandNumber() ? x : Operand(op, i, at));
+    }
+    return Add(std::move(node));
+  }
+
+  void Refuse(mlir::Operation* op, const char* reason) {
+    if (misfit_ == nullptr) std::tie(misfit_, reason_) = std::pair(op, reason);
+  }
+
+  ir::FusionOp fusion_;
+  Body& body_;
+  ir::IndexSpace& space_;
+  llvm::DenseMap<mlir::Value, int64_t> buffers_;
+  std::map<Node, const Node*> unique_;
+  std::map<std::tuple<void*, int, ir::Index, std::vector<ir::Guard>>, const Node*> elements_;
+  std::vector<ir::Index> indices_;
+  mlir::Operation* misfit_ = nullptr;
+  const char* reason_ = nullptr;
+};
+
+// Whether vectors along the last axis can load all that they need, and better than along another.
+bool SuitsLastAxis(const Body& body) {
+  constexpr int64_t kLeastExtent = 8;
+  const int last = std::ssize(body.space.axes()) - 1;
+  return body.space.axes()[last].extent >= kLeastExtent &&
+         llvm::all_of(body.NodesOf(Kind::kLoad), [&](const Node* load) {
+           return body.space.StrideOf(load->index, last) || body.RepeatsOf(load->index, last) > 1;
+         });
+}
+
+}  // namespace
+
+bool MaySplitLoops(ir::FusionOp fusion) {
+  return fusion.getSchedule() <= ir::Schedule::kScan || fusion.getSchedule() == ir::Schedule::kFft;
+}
+
+mlir::FailureOr<Body> Scalarize(ir::FusionOp fusion, ir::Axes axes, bool for_wide_vectors) {
+  bool spares_last = for_wide_vectors && fusion.getSchedule() < ir::Schedule::kScan;
+  while (true) {
+    Body body{.space = ir::IndexSpace(axes)};
+    Scalarizer scalarizer(fusion, body);
+    scalarizer.Run();
+    std::optional<ir::Axes> finer =
+        body.space.Refine(scalarizer.indices(), [&](int axis, int64_t period) {
+          return !spares_last || axis + 1 < std::ssize(axes) || !IsShortPeriod(period);
+        });
+    if (!finer && spares_last && !axes.empty() && !(scalarizer.fits() && SuitsLastAxis(body))) {
+      spares_last = false;
+      finer = body.space.Refine(scalarizer.indices());
+    }
+    if (!finer || !MaySplitLoops(fusion)) {
+      if (failed(scalarizer.Verify())) return mlir::failure();
+      return body;
+    }
+    axes = *std::move(finer);
+  }
+}
+
+}  // namespace argand::codegen
