@@ -54,7 +54,11 @@ struct Temporary {
   int64_t bytes;
   // The launches that write it and last read it.
   size_t first, last;
+  // The most bytes that are live at any time of its life.
+  int64_t crowd = 0;
   int64_t offset = 0;
+
+  int64_t launches() const { return last - first + 1; }
 };
 
 using Temporaries = llvm::MapVector<mlir::Value, Temporary>;
@@ -80,13 +84,12 @@ Temporaries FindTemporaries(mlir::func::FuncOp entry) {
   return temporaries;
 }
 
-// Largest first, each at the lowest offset that is free for all its life. Returns the arena's size.
-int64_t Place(Temporaries& temporaries) {
-  auto by_size = llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(temporaries)));
-  std::ranges::sort(by_size, {}, [](const Temporary* t) { return std::pair(-t->bytes, t); });
+// Each in turn at the lowest offset that is free for all its life. Returns the arena's size.
+int64_t PlaceInOrder(llvm::ArrayRef<Temporary*> order) {
   std::vector<const Temporary*> by_offset;
   int64_t arena_bytes = 0;
-  for (Temporary* next : by_size) {
+  for (Temporary* next : order) {
+    next->offset = 0;
     for (const Temporary* placed : by_offset) {
       if (placed->offset >= next->offset + next->bytes) break;
       if (placed->first > next->last || next->first > placed->last) continue;
@@ -97,6 +100,33 @@ int64_t Place(Temporaries& temporaries) {
     arena_bytes = std::max(arena_bytes, next->offset + next->bytes);
   }
   return arena_bytes;
+}
+
+// Largest first suits most steps. Where that leaves holes, the most crowded launches go first.
+int64_t Place(Temporaries& temporaries) {
+  const auto all = llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(temporaries)));
+  llvm::SmallVector<int64_t> live(1);
+  for (const Temporary* t : all) {
+    live.resize(std::max(live.size(), t->last + 1));
+    for (size_t time = t->first; time <= t->last; ++time) live[time] += t->bytes;
+  }
+  for (Temporary* t : all) t->crowd = *std::max_element(&live[t->first], &live[t->last] + 1);
+
+  const auto sorted = [&](auto key) {
+    auto order = all;
+    std::ranges::sort(order, {}, [&](const Temporary* t) { return std::pair(key(*t), t); });
+    return order;
+  };
+  const std::array orders = {
+      sorted([](const Temporary& t) { return -t.bytes; }),
+      sorted([](const Temporary& t) { return std::pair(-t.crowd, -t.bytes); }),
+      sorted([](const Temporary& t) { return std::pair(-t.crowd, -t.launches()); })};
+  llvm::SmallVector<int64_t> sizes;
+  for (const auto& order : orders) {
+    sizes.push_back(PlaceInOrder(order));
+    if (sizes.back() == *llvm::max_element(live)) return sizes.back();
+  }
+  return PlaceInOrder(orders[llvm::min_element(sizes) - sizes.begin()]);
 }
 
 class PlanMemory : public impl::PlanMemoryBase<PlanMemory> {

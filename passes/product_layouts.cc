@@ -144,7 +144,8 @@ Val Unflattened(ir::MatmulOp op, const Operand& a, const Operand& b) {
 Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
   constexpr int64_t kPieceBytes = 64 << 10;
   const int64_t m = a.size(kRow), k = a.size(kColumn), n = b.size(kColumn);
-  if (machine.is_gpu || a.size(kBatch) > 1 || m == 1 || n == 1) return {};
+  const bool is_small = m * n * ByteSize(a.dtype()) <= kPieceBytes;
+  if (machine.is_gpu || a.size(kBatch) > 1 || m == 1 || n == 1 || !is_small) return {};
   const auto suits = [&](int64_t pieces) {
     return k % pieces == 0 && k / pieces >= kLeastDepth && 2 * m * n <= (m + n) * (k / pieces);
   };
@@ -156,7 +157,8 @@ Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
     return InPieces(a.whole(), b.whole(), pieces);
   }
   const int64_t bands = BandsOfFewRows(k, machine);
-  if (bands == 1 || bands * m * n > (m + n) * k) return {};
+  const bool sums_rows = a.Stride(kRow) == 1 && b.Stride(kColumn) == 1;
+  if (!sums_rows || bands == 1 || bands * m * n > (m + n) * k) return {};
   return InPieces(a.whole(), b.whole(), bands);
 }
 

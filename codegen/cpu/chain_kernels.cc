@@ -125,14 +125,17 @@ class Chainer {
     return counts;
   }
 
-  // Halves large bands for as long as the chain holds together. Huge ones would gain nothing.
+  // Cuts large bands for as long as the chain holds together. Huge ones would gain nothing.
   Chain Refined(size_t head, int64_t points, Chain chain) {
-    while (chain.largest_bytes > chain.bands * kBandBytes && points % (2 * chain.bands) == 0) {
-      Chain finer = Grow(head, 2 * chain.bands, points / (2 * chain.bands));
-      if (finer.saved_bytes < chain.saved_bytes * 4 / 5) break;
-      chain = std::move(finer);
+    for (int64_t factor : {2, 3, 5}) {
+      while (chain.largest_bytes > chain.bands * kBandBytes &&
+             points % (factor * chain.bands) == 0) {
+        Chain finer = Grow(head, factor * chain.bands, points / (factor * chain.bands));
+        if (finer.saved_bytes < chain.saved_bytes * 4 / 5) break;
+        chain = std::move(finer);
+      }
     }
-    return chain.largest_bytes > chain.bands * 8 * kBandBytes ? Chain() : chain;
+    return chain.largest_bytes > chain.bands * 64 * kBandBytes ? Chain() : chain;
   }
 
   Chain Grow(size_t head, int64_t count, int64_t first_step) {

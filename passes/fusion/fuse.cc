@@ -32,19 +32,23 @@ void GatherUpdates(Groups& groups) {
   }
 }
 
-// Each merge saves a load, and often a store; the largest tensors are tried first.
+// Each merge saves a load, and often a store; the largest tensors are tried first. Single numbers
+// come last of all: were a mean's count to join the loss, the gradient could not join the softmax.
 void MergeProducers(Groups& groups) {
-  for (Root& root : groups.roots()) {
-    llvm::SmallVector<Root*> producers = root.producers;
-    std::ranges::sort(producers, {}, [](const Root* producer) {
-      return std::pair(-ir::BytesOf(producer->value()), producer->number);
-    });
-    for (Root* producer : producers) {
-      if (producer->group == root.group) continue;
-      if (const Decision decision = groups.CanMerge(*producer->group, *root.group)) {
-        groups.Merge(*producer->group, *root.group);
-      } else {
-        root.refusals.emplace_back(producer, decision.reason());
+  for (const bool takes_numbers : {false, true}) {
+    for (Root& root : groups.roots()) {
+      llvm::SmallVector<Root*> producers = llvm::filter_to_vector(
+          root.producers, [&](Root* x) { return (ir::SizeOf(x->value()) == 1) == takes_numbers; });
+      std::ranges::sort(producers, {}, [](const Root* producer) {
+        return std::pair(-ir::BytesOf(producer->value()), producer->number);
+      });
+      for (Root* producer : producers) {
+        if (producer->group == root.group) continue;
+        if (const Decision decision = groups.CanMerge(*producer->group, *root.group)) {
+          groups.Merge(*producer->group, *root.group);
+        } else {
+          root.refusals.emplace_back(producer, decision.reason());
+        }
       }
     }
   }

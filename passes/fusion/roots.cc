@@ -102,6 +102,11 @@ bool IsCheaperStored(mlir::Value value, const Cost& cost, Demand demand, const M
 
   if (cost.instructions > kMostInstructions || cost.sources.size() > kMostSources) return true;
   if (demand.broadcast && cost.instructions > kMostPerBroadcast) return true;
+  // Storing this would spare little, and tie its readers together, as a mask of labels would a
+  // loss's kernels.
+  if (cost.instructions <= 1 && llvm::all_of(cost.sources, llvm::IsaPred<mlir::BlockArgument>)) {
+    return false;
+  }
   // A mask's bytes fill no vector and no sector, so they cost more than their number.
   const int64_t stored_bytes = std::max<int64_t>(ByteSize(ir::DTypeOf(value)), 2);
   if (lifetimes && cost.instructions * (demand.readers - 1) <= kMostRepeated &&
