@@ -107,9 +107,9 @@ int64_t PiecesWantedOnCpu(ir::ReduceOp op, const Machine& machine) {
   const int64_t together = axes.back().reduced ? 1 : std::min(axes.back().extent, kColumnsTogether);
   const int64_t tasks = ir::SizeOf(op.getResult()) / together;
   const int64_t pieces = std::min(machine.parallelism, ir::SizeOf(op.getX()) / kLeastWork) / tasks;
-  if (pieces >= 4) return pieces;
   const bool sums_rows = axes.size() == 2 && axes[0].reduced && together == kColumnsTogether;
-  return sums_rows ? BandsOfFewRows(axes[0].extent, machine) : 1;
+  const int64_t bands = sums_rows ? BandsOfRows(axes[0].extent, machine) : 1;
+  return bands == 1 && pieces >= 4 ? pieces : bands;
 }
 
 // A block takes at least a row, or a sector's columns. A fusion usually moves several tensors of

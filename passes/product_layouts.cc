@@ -146,20 +146,17 @@ Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
   const int64_t m = a.size(kRow), k = a.size(kColumn), n = b.size(kColumn);
   const bool is_small = m * n * ByteSize(a.dtype()) <= kPieceBytes;
   if (machine.is_gpu || a.size(kBatch) > 1 || m == 1 || n == 1 || !is_small) return {};
-  const auto suits = [&](int64_t pieces) {
-    return k % pieces == 0 && k / pieces >= kLeastDepth && 2 * m * n <= (m + n) * (k / pieces);
-  };
-  // These are the counts that a chain's bands take too.
-  for (int64_t pieces = machine.parallelism; pieces <= 4 * machine.parallelism; ++pieces) {
-    if (!suits(pieces)) continue;
-    while (std::max(m, n) * k * ByteSize(a.dtype()) > pieces * kPieceBytes && suits(2 * pieces))
-      pieces *= 2;
-    return InPieces(a.whole(), b.whole(), pieces);
-  }
-  const int64_t bands = BandsOfFewRows(k, machine);
+  int64_t pieces = BandsOfRows(k, machine);
+  // The partial sums must be smaller than the operands, and many of them smaller by half.
+  const auto pays = [&](int64_t count) { return count * m * n <= (m + n) * k; };
   const bool sums_rows = a.Stride(kRow) == 1 && b.Stride(kColumn) == 1;
-  if (!sums_rows || bands == 1 || bands * m * n > (m + n) * k) return {};
-  return InPieces(a.whole(), b.whole(), bands);
+  if (pieces == 1 || !(pieces < machine.parallelism ? sums_rows && pays(pieces) : pays(2 * pieces)))
+    return {};
+  while (std::max(m, n) * k * ByteSize(a.dtype()) > pieces * kPieceBytes && k % (2 * pieces) == 0 &&
+         k / (2 * pieces) >= kLeastDepth && pays(4 * pieces)) {
+    pieces *= 2;
+  }
+  return InPieces(a.whole(), b.whole(), pieces);
 }
 
 }  // namespace
@@ -172,10 +169,13 @@ Val InPieces(Val a, Val b, int64_t pieces) {
              1);
 }
 
-int64_t BandsOfFewRows(int64_t rows, const Machine& machine) {
+int64_t BandsOfRows(int64_t rows, const Machine& machine) {
   constexpr int64_t kFewestBands = 4;
-  if (rows >= machine.parallelism * kLeastDepth) return 1;
-  for (int64_t bands = rows / kLeastDepth; bands >= kFewestBands; --bands) {
+  const int64_t most = std::min(rows / kLeastDepth, 4 * machine.parallelism);
+  for (int64_t bands = machine.parallelism; bands <= most; ++bands) {
+    if (rows % bands == 0) return bands;
+  }
+  for (int64_t bands = std::min(most, machine.parallelism); bands >= kFewestBands; --bands) {
     if (rows % bands == 0) return bands;
   }
   return 1;
