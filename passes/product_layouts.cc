@@ -142,20 +142,16 @@ Val Unflattened(ir::MatmulOp op, const Operand& a, const Operand& b) {
 // A small result of long sums, such as a weight's gradient, gives a CPU's threads nothing to share
 // but k. Each then sums the rows that it has just made.
 Val SharedAlongK(const Operand& a, const Operand& b, const Machine& machine) {
-  constexpr int64_t kPieceBytes = 64 << 10;
+  constexpr int64_t kSmallBytes = 64 << 10;
   const int64_t m = a.size(kRow), k = a.size(kColumn), n = b.size(kColumn);
-  const bool is_small = m * n * ByteSize(a.dtype()) <= kPieceBytes;
+  const bool is_small = m * n * ByteSize(a.dtype()) <= kSmallBytes;
   if (machine.is_gpu || a.size(kBatch) > 1 || m == 1 || n == 1 || !is_small) return {};
-  int64_t pieces = BandsOfRows(k, machine);
+  const int64_t pieces = BandsOfRows(k, machine);
   // The partial sums must be smaller than the operands, and many of them smaller by half.
-  const auto pays = [&](int64_t count) { return count * m * n <= (m + n) * k; };
+  const bool is_few = pieces < machine.parallelism;
   const bool sums_rows = a.Stride(kRow) == 1 && b.Stride(kColumn) == 1;
-  if (pieces == 1 || !(pieces < machine.parallelism ? sums_rows && pays(pieces) : pays(2 * pieces)))
+  if (pieces == 1 || (is_few ? 1 : 2) * pieces * m * n > (m + n) * k || (is_few && !sums_rows))
     return {};
-  while (std::max(m, n) * k * ByteSize(a.dtype()) > pieces * kPieceBytes && k % (2 * pieces) == 0 &&
-         k / (2 * pieces) >= kLeastDepth && pays(4 * pieces)) {
-    pieces *= 2;
-  }
   return InPieces(a.whole(), b.whole(), pieces);
 }
 
@@ -170,10 +166,12 @@ Val InPieces(Val a, Val b, int64_t pieces) {
 }
 
 int64_t BandsOfRows(int64_t rows, const Machine& machine) {
-  constexpr int64_t kFewestBands = 4;
+  constexpr int64_t kFewestBands = 4, kAmpleRows = 128;
   const int64_t most = std::min(rows / kLeastDepth, 4 * machine.parallelism);
   for (int64_t bands = machine.parallelism; bands <= most; ++bands) {
-    if (rows % bands == 0) return bands;
+    if (rows % bands != 0) continue;
+    while (rows % (2 * bands) == 0 && rows / (2 * bands) >= kAmpleRows) bands *= 2;
+    return bands;
   }
   for (int64_t bands = std::min(most, machine.parallelism); bands >= kFewestBands; --bands) {
     if (rows % bands == 0) return bands;
