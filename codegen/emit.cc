@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dependencies.h"
+#include "codegen/formulas.h"
 #include "ir/diagnostics.h"
 #include "ir/fft.h"
 #include "ir/indexing/attention.h"
@@ -82,7 +83,7 @@ mlir::LogicalResult VerifyFitsMachine(ir::FusionOp fusion, const passes::Machine
 }
 
 mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, KernelModule& kernels,
-                              ConstantPool& constants, schema::EntryT& entry) {
+                              ConstantPool& constants, Formulas& formulas, schema::EntryT& entry) {
   entry.name = function.getName();
   entry.arena_bytes = function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytesAttr).getInt();
   const Placement placement(function, entry, constants);
@@ -97,6 +98,7 @@ mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, Kernel
                    : kernels.Add(kernel, symbol, placement, fault_sites, node))) {
       return mlir::failure();
     }
+    formulas.Describe(kernel, placement, entry, node);
   }
   AddDependencies(entry);
   return mlir::success();
@@ -128,12 +130,15 @@ mlir::LogicalResult EmitProgram(mlir::ModuleOp module, const passes::Machine& ma
   program.architecture = machine.architecture;
   if (!machine.is_gpu) program.cpu_features = machine.features;
   ConstantPool constants(program.constants);
+  Formulas formulas(program);
   for (auto [number, function] : llvm::enumerate(module.getOps<mlir::func::FuncOp>())) {
     for (ir::FusionOp fusion : function.getOps<ir::FusionOp>()) {
       if (failed(VerifyFitsMachine(fusion, machine))) return mlir::failure();
     }
     schema::EntryT& entry = *program.entries.emplace_back(std::make_unique<schema::EntryT>());
-    if (failed(EmitEntry(function, number, kernels, constants, entry))) return mlir::failure();
+    if (failed(EmitEntry(function, number, kernels, constants, formulas, entry))) {
+      return mlir::failure();
+    }
   }
   AddInitialValues(module, program);
   return mlir::success();

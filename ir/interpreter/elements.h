@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "ir/types.h"
+#include "support/scalars.h"
 
 namespace argand::ir::interpreter {
 
 using Operands = llvm::ArrayRef<const Array*>;
 
-// For products, sums and functions, whose error should be that of the last rounding alone.
-using Extended = long double;
-using ExtendedComplex = std::complex<Extended>;
+using scalars::Extended;
+using scalars::ExtendedComplex;
 
 // What sums and products of `Wide` accumulate in. Unsigned integers wrap.
 template <typename Wide>

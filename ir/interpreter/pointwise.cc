@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ir/interpreter/scalars.h"
 #include "ir/ops.h"
+#include "support/scalars.h"
 
 namespace argand::ir::interpreter {
 namespace {
@@ -53,25 +53,12 @@ Array EvaluateSelect(mlir::Value selected, Operands operands) {
   });
 }
 
-int64_t Philox(uint64_t key, uint64_t stream, uint64_t position) {
-  const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
-  const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
-  std::array words = {low(position), high(position), low(stream), high(stream)};
-  for (uint32_t round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * words[0];
-    const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
-    words = {high(second) ^ words[1] ^ (low(key) + round * 0x9E3779B9), low(second),
-             high(first) ^ words[3] ^ (high(key) + round * 0xBB67AE85), low(first)};
-  }
-  return uint64_t{words[1]} << 32 | words[0];
-}
-
 Array EvaluatePhilox(Dims shape, Operands operands) {
   std::vector<int64_t> bits;
   for (auto [key, stream, position] :
        llvm::zip_equal(WidenTo<int64_t>(*operands[0], shape), WidenTo<int64_t>(*operands[1], shape),
                        WidenTo<int64_t>(*operands[2], shape))) {
-    bits.push_back(Philox(key, stream, position));
+    bits.push_back(scalars::Philox(key, stream, position));
   }
   return Narrow(bits, DType::kI64, shape);
 }
@@ -92,7 +79,7 @@ std::optional<Array> EvaluatePointwise(mlir::Operation* op, Operands operands) {
       return Map<Wide>(result, operands,
                        [&](Wide a, Wide b) -> int64_t { return Holds(comparison, a, b); });
     }
-    const ScalarFunction<Wide> function = FindScalarFunction<Wide>(op->getName());
+    const scalars::Function<Wide> function = scalars::Find<Wide>(op->getName().stripDialect());
     if (!function) return std::nullopt;
     return Map<Wide>(result, operands, function);
   });

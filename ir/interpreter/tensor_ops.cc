@@ -6,7 +6,6 @@
 #include "ir/interpreter/attention.h"
 #include "ir/interpreter/convolution.h"
 #include "ir/interpreter/fft.h"
-#include "ir/interpreter/scalars.h"
 #include "ir/ops.h"
 
 namespace argand::ir::interpreter {
@@ -149,7 +148,7 @@ Array Fold(Reduction reduction, const Array& x, Dims positions, Dims shape) {
   const bool greatest = reduction == Reduction::kMax;
   if (IsFloat(x.dtype())) {
     return FoldWith<double>(x, positions, shape, greatest ? -HUGE_VAL : HUGE_VAL,
-                            greatest ? Maximum : Minimum);
+                            greatest ? scalars::Maximum : scalars::Minimum);
   }
   const auto [least, most] = LimitsOf(x.dtype());
   return FoldWith<int64_t>(x, positions, shape, greatest ? least : most, [&](int64_t a, int64_t b) {
