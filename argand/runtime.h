@@ -6,5 +6,6 @@
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
 #include "runtime/device.h"
+#include "runtime/group.h"
 #include "runtime/state.h"
 #include "runtime/step.h"

@@ -14,8 +14,8 @@ argand_library(argand_artifact
 add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
-  SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc state.cc step.cc
-          cpu/backend.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
+  SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc mpi.cc ranks.cc state.cc step.cc
+          cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref nlohmann_json::nlohmann_json

@@ -51,6 +51,8 @@ class Backend {
     bool asynchronous;
     // All that there is, free or not.
     int64_t memory_bytes;
+    // Of at least two ranks, or null.
+    std::shared_ptr<Group> group;
   };
 
   explicit Backend(Description description) : description_(std::move(description)) {}

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/data/safetensors.h"
+#include "runtime/state_impl.h"
 #include "support/status.h"
 
 namespace argand {
@@ -10,7 +11,7 @@ namespace {
 
 std::vector<BufferSignature> LastingBuffers(const State& state) {
   std::vector<BufferSignature> buffers = state.buffers();
-  std::erase_if(buffers, [](const BufferSignature& b) { return b.name.starts_with("transient."); });
+  std::erase_if(buffers, [](const BufferSignature& b) { return IsTransient(b.name); });
   return buffers;
 }
 

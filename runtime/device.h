@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 
 #include "runtime/artifact/signature.h"
+#include "runtime/group.h"
 
 namespace argand {
 
@@ -18,6 +19,9 @@ struct DeviceOptions {
   int ordinal = 0;
   // For the CPU, counting the caller's own. 0 means one for each core that the process may use.
   int threads = 0;
+  // The ranks that data-parallel steps work with, which must all open their devices together. The
+  // local rank is added to `ordinal`. Without a group, such a step trains alone.
+  std::shared_ptr<Group> group;
 };
 
 enum class StreamOrder {
@@ -44,6 +48,9 @@ class Device {
 
   // What to compile for, such as "x86-64-v3" or "sm_90".
   const std::string& architecture() const;
+
+  // Null if the process trains alone.
+  Group* group() const;
 
   // Orders a GPU's queue with another library's CUstream, or with null, the default stream. The
   // host does not wait. On the CPU it does nothing.

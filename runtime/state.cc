@@ -1,6 +1,7 @@
 #include "runtime/state.h"
 
 #include "runtime/artifact/verify.h"
+#include "runtime/ranks.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
 
@@ -23,9 +24,12 @@ absl::Status Describe(const FaultFlag& flag, const schema::EntryT& entry) {
         absl::StrCat("a kernel set the fault flag to ", flag.site_plus_one, ", which is no site"));
   }
   const schema::FaultSiteT& site = *entry.fault_sites[flag.site_plus_one - 1];
-  return absl::OutOfRangeError(absl::StrCat(site.location, site.location.empty() ? "" : ": ",
-                                            site.what, " ", flag.value, " is outside [0, ",
-                                            site.bound, ")"));
+  // Ranks share the site, and keep the value to themselves.
+  const bool is_foreign = flag.value == 0 && site.bound > 0;
+  return absl::OutOfRangeError(
+      absl::StrCat(site.location, site.location.empty() ? "" : ": ", site.what, " ",
+                   is_foreign ? "on another rank" : absl::StrCat(flag.value), " is outside [0, ",
+                   site.bound, ")"));
 }
 
 absl::Status ReportAndClear(Backend& backend, const FaultWatch& watch) {
@@ -77,6 +81,30 @@ absl::Status State::Impl::Synchronize() {
   }
   unread_faults.clear();
   return first;
+}
+
+absl::Status State::Impl::Replicate() {
+  Group* const group = backend->description().group.get();
+  if (group == nullptr) return absl::OkStatus();
+  ARGAND_RETURN_IF_ERROR(backend->Synchronize());
+  std::string listing;
+  for (const auto& [name, buffer] : buffers) {
+    if (!IsTransient(name)) absl::StrAppend(&listing, name, buffer.signature().type_name());
+  }
+  ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(*group, listing));
+  ARGAND_ASSIGN_OR_RETURN(const bool differ, OnAnyRank(*group, listing != first));
+  if (differ) return absl::FailedPreconditionError("the ranks' states have different tensors");
+  for (auto& [name, buffer] : buffers) {
+    if (IsTransient(name)) continue;
+    const BufferSignature& type = buffer.signature();
+    absl::StatusOr<Array> value =
+        group->rank() == 0 ? buffer.Read() : Array(type.dtype, type.shape);
+    ARGAND_RETURN_IF_ERROR(FromFirstRank(*group, value.status()));
+    ARGAND_RETURN_IF_ERROR(group->Run(Collective::kFromFirstRank, DType::kU8, value->bytes()));
+    if (group->rank() != 0) ARGAND_RETURN_IF_ERROR(buffer.Write(*value));
+  }
+  is_replicated = true;
+  return absl::OkStatus();
 }
 
 State::State(const Device& device) : impl_(std::make_shared<Impl>()) {
@@ -136,6 +164,11 @@ absl::StatusOr<NamedArrays> State::ReadAll() const {
     ARGAND_ASSIGN_OR_RETURN(values[name], buffer.Read());
   }
   return values;
+}
+
+absl::Status State::Replicate() {
+  const auto lock = impl_->backend->Lock();
+  return impl_->Replicate();
 }
 
 absl::Status State::Synchronize() const {

@@ -40,6 +40,10 @@ class State {
   absl::StatusOr<Array> Read(const std::string& name) const;
   absl::StatusOr<NamedArrays> ReadAll() const;
 
+  // Gives every rank of the device's group rank 0's values, but for those named "transient.*". All
+  // ranks call it together.
+  absl::Status Replicate();
+
   // Waits for all queued work. If a step over this state met a bad index, reports that once, as
   // kOutOfRange.
   absl::Status Synchronize() const;

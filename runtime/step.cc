@@ -6,6 +6,7 @@
 #include "runtime/artifact/verify.h"
 #include "runtime/bound_step.h"
 #include "runtime/memory_needs.h"
+#include "runtime/ranks.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
 
@@ -42,6 +43,12 @@ absl::StatusOr<Memory> Upload(Backend& backend, std::span<const std::byte> bytes
   return memory;
 }
 
+bool UsesWorld(const schema::EntryT& entry) {
+  return std::ranges::any_of(entry.nodes, [](const auto& node) {
+    return std::ranges::count(node->operands, schema::Space::World, &schema::Operand::space) > 0;
+  });
+}
+
 }  // namespace
 
 class Step::Impl {
@@ -60,6 +67,11 @@ class Step::Impl {
     arena_ = *std::move(arena);
     ARGAND_ASSIGN_OR_RETURN(
         constants_, Upload(backend(), std::as_bytes(std::span(artifact_.program().constants))));
+    const Group* const group = backend().description().group.get();
+    const World world = group != nullptr ? World{group->rank(), group->size()} : World();
+    if (UsesWorld(entry())) {
+      ARGAND_ASSIGN_OR_RETURN(world_, Upload(backend(), std::as_bytes(std::span(&world, 1))));
+    }
     const FaultFlag clear;
     ARGAND_ASSIGN_OR_RETURN(Memory flag, Upload(backend(), std::as_bytes(std::span(&clear, 1))));
     fault_ = std::make_shared<FaultWatch>(FaultWatch{artifact_, entry_, std::move(flag)});
@@ -110,6 +122,7 @@ class Step::Impl {
   }
 
   absl::Status Replay(absl::FunctionRef<absl::Status(const BoundStep&)> launch) {
+    if (aligns_ranks && !state_->is_replicated) ARGAND_RETURN_IF_ERROR(state_->Replicate());
     if (!has_values_) {
       for (const Buffer* buffer : buffers_) ARGAND_RETURN_IF_ERROR(buffer->CheckHasValue());
       has_values_ = true;
@@ -131,6 +144,8 @@ class Step::Impl {
     }
     return output;
   }
+
+  bool aligns_ranks = false;
 
  private:
   const schema::EntryT& entry() const { return *artifact_.program().entries[entry_]; }
@@ -154,6 +169,8 @@ class Step::Impl {
         return arena_;
       case schema::Space::Constants:
         return constants_;
+      case schema::Space::World:
+        return world_;
       case schema::Space::Fault:
         break;
     }
@@ -218,6 +235,7 @@ class Step::Impl {
   std::vector<Buffer*> buffers_;
   Memory arena_;
   Memory constants_;
+  Memory world_;
   std::shared_ptr<FaultWatch> fault_;
   // The memory that the executable names. It is kept even if the buffer has moved on.
   std::vector<Memory> bound_;
@@ -245,6 +263,10 @@ absl::StatusOr<Step> Step::Create(const Artifact& artifact, const State& state,
   }
   auto impl = std::make_unique<Impl>(artifact, entry, state.impl_);
   const auto lock = backend.Lock();
+  Group* const group = backend.description().group.get();
+  impl->aligns_ranks =
+      options.aligns_ranks && group != nullptr && impl->signature().bytes_communicated > 0;
+  if (impl->aligns_ranks) ARGAND_RETURN_IF_ERROR(CheckSameProgram(*group, artifact, entry));
   ARGAND_RETURN_IF_ERROR(impl->WithNeeds(impl->Load(options.use_graph)));
   ARGAND_RETURN_IF_ERROR(state.impl_->Add(artifact));
   impl->GatherBuffers();

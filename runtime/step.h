@@ -18,6 +18,9 @@ struct StepOptions {
   std::string entry;
   // False runs the nodes one after another, for debugging. The results have the same bits.
   bool use_graph = true;
+  // For a data-parallel step on a device with a group. Creating it checks that all ranks have the
+  // same program, and the first replay over a state begins with State::Replicate.
+  bool aligns_ranks = true;
 };
 
 //   Device device = Device::Open().value();

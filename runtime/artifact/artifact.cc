@@ -96,6 +96,11 @@ Signature SignatureOf(const schema::ProgramT& program) {
            .written = IsWritable(*buffer),
            .has_initial_value = is_state && initialised.contains(buffer->name)});
     }
+    for (const auto& node : entry->nodes) {
+      if (node->work.AsCollective() == nullptr) continue;
+      described.bytes_communicated +=
+          std::min(node->operands[0].bytes(), INT64_MAX - described.bytes_communicated);
+    }
     signature.entries.push_back(std::move(described));
   }
   return signature;

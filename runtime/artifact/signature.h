@@ -37,6 +37,8 @@ struct EntrySignature {
   std::vector<BufferSignature> buffers;
   int64_t node_count = 0;
   int64_t arena_bytes = 0;
+  // What each rank hands to collectives in a step. Zero unless the step is data-parallel.
+  int64_t bytes_communicated = 0;
 };
 
 struct Signature {

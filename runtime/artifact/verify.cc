@@ -73,6 +73,21 @@ absl::Status VerifyFft(const schema::FftT& fft, const std::vector<schema::Operan
   return absl::OkStatus();
 }
 
+absl::Status VerifyCollective(const schema::CollectiveT& collective,
+                              const std::vector<schema::Operand>& operands) {
+  ARGAND_RETURN_IF_ERROR(CheckKnown("collective", collective.kind));
+  ARGAND_RETURN_IF_ERROR(CheckKnown("dtype", collective.dtype));
+  const auto dtype = static_cast<DType>(collective.dtype);
+  if (dtype == DType::kBool || IsComplex(dtype) || ByteSize(dtype) == 2) {
+    return InvalidArgument("a collective cannot have dtype ", NameOf(dtype));
+  }
+  if (operands.empty() || !operands[0].written() || operands[0].bytes() == 0 ||
+      (operands[0].bytes() | operands[0].offset()) % ByteSize(dtype) != 0) {
+    return InvalidArgument("a collective writes its first operand, which has whole elements");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status VerifyCpuKernel(const schema::CpuKernelT& kernel) {
   ARGAND_RETURN_IF_ERROR(CheckRange("the task count", kernel.tasks, 0, kMaxCpuTasks));
   return CheckRange("the scratch size", kernel.scratch_bytes, 0, kMaxScratchBytes);
@@ -88,6 +103,7 @@ absl::Status VerifyCudaKernel(const schema::CudaKernelT& kernel, size_t operand_
 absl::Status VerifyWork(const schema::NodeT& node, schema::Target target) {
   const schema::WorkUnion& work = node.work;
   ARGAND_RETURN_IF_ERROR(CheckKnown("the kind of work", work.type));
+  if (const auto* call = work.AsCollective()) return VerifyCollective(*call, node.operands);
   if (target == schema::Target::Cpu) {
     if (const auto* kernel = work.AsCpuKernel()) return VerifyCpuKernel(*kernel);
   } else {
@@ -128,6 +144,8 @@ absl::StatusOr<Region> RegionOf(const schema::Operand& operand, const schema::En
       return Region{"the constants", std::ssize(program.constants), false};
     case schema::Space::Fault:
       return Region{"the fault flag", sizeof(FaultFlag), true};
+    case schema::Space::World:
+      return Region{"the rank and the number of ranks", sizeof(World), false};
   }
   return CheckKnown("space", operand.space());
 }

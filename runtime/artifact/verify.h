@@ -15,6 +15,12 @@ struct FaultFlag {
   int64_t value = 0;
 };
 
+// The contents of schema::Space::World.
+struct World {
+  int64_t rank = 0;
+  int64_t size = 1;
+};
+
 inline bool IsWritable(const schema::NamedBufferT& buffer) {
   return buffer.role == schema::Role::State ? buffer.updated : buffer.role == schema::Role::Output;
 }

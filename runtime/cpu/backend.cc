@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "runtime/artifact/schema_generated.h"
+#include "runtime/cpu/collectives.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/schedule.h"
 #include "runtime/cpu/shared_object.h"
@@ -38,13 +39,16 @@ absl::StatusOr<Memory> AllocateAligned(int64_t bytes) {
 int64_t ScratchBytesPerThread(const schema::EntryT& entry) {
   int64_t bytes = sizeof(int64_t);
   for (const auto& node : entry.nodes) {
-    bytes = std::max(bytes, node->work.AsCpuKernel()->scratch_bytes);
+    if (const auto* kernel = node->work.AsCpuKernel())
+      bytes = std::max(bytes, kernel->scratch_bytes);
   }
   return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
 }
 
 class CpuExecutable final : public Executable {
  public:
+  explicit CpuExecutable(Group* group) : collectives_(group) {}
+
   absl::Status Load(ThreadPool& pool, const schema::ProgramT& program, const schema::EntryT& entry,
                     bool use_graph) {
     if (!entry.nodes.empty()) {
@@ -71,12 +75,12 @@ class CpuExecutable final : public Executable {
 
   absl::Status Launch() override {
     for (Schedule& schedule : schedules_) schedule.Run();
-    return absl::OkStatus();
+    return collectives_.failure();
   }
 
   absl::Status LaunchNode(size_t node) override {
     schedules_[node].Run();
-    return absl::OkStatus();
+    return collectives_.failure();
   }
 
   absl::StatusOr<std::vector<double>> LaunchTimed() override {
@@ -88,6 +92,7 @@ class CpuExecutable final : public Executable {
       schedule.Run();
       ends.push_back(std::chrono::duration<double>(Clock::now() - start).count());
     }
+    ARGAND_RETURN_IF_ERROR(collectives_.failure());
     return ends;
   }
 
@@ -97,11 +102,22 @@ class CpuExecutable final : public Executable {
     void* const* operands = operands_.data();
     std::vector<Kernel> kernels;
     for (const auto& node : entry.nodes) {
-      const schema::CpuKernelT& work = *node->work.AsCpuKernel();
-      ARGAND_ASSIGN_OR_RETURN(void* const address, code_->Find(work.symbol));
-      kernels.push_back({reinterpret_cast<KernelFunction>(address), operands, work.tasks,
-                         use_graph ? node->after : std::vector<uint32_t>()});
+      Kernel& kernel = kernels.emplace_back(Kernel{.operands = operands});
+      if (use_graph) kernel.after = node->after;
       operands += node->operands.size();
+      const schema::CpuKernelT* const work = node->work.AsCpuKernel();
+      if (work == nullptr) {
+        collectives_.Assign(*node, kernel);
+        continue;
+      }
+      ARGAND_ASSIGN_OR_RETURN(void* const address, code_->Find(work->symbol));
+      kernel.function = reinterpret_cast<KernelFunction>(address);
+      kernel.tasks = work->tasks;
+      const auto writes_state = [&](const schema::Operand& operand) {
+        return operand.written() && operand.space() == schema::Space::Named &&
+               entry.buffers[operand.buffer()]->role == schema::Role::State;
+      };
+      if (std::ranges::any_of(node->operands, writes_state)) collectives_.Guard(kernel);
     }
     return kernels;
   }
@@ -109,19 +125,21 @@ class CpuExecutable final : public Executable {
   std::optional<SharedObject> code_;
   Memory scratch_;
   std::vector<void*> operands_;
+  Collectives collectives_;
   // One for the whole graph, or without a graph one for each node.
   std::deque<Schedule> schedules_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(std::unique_ptr<ThreadPool> pool)
+  CpuBackend(std::unique_ptr<ThreadPool> pool, const std::shared_ptr<Group>& group)
       : Backend({.kind = DeviceKind::kCpu,
                  .name = absl::StrCat("CPU with ", pool->threads(),
                                       pool->threads() == 1 ? " thread" : " threads"),
                  .architecture = HostArchitecture(),
                  .asynchronous = false,
-                 .memory_bytes = UsableMemoryBytes()}),
+                 .memory_bytes = UsableMemoryBytes(),
+                 .group = group}),
         pool_(std::move(pool)) {}
 
   absl::StatusOr<Memory> Allocate(int64_t bytes) override {
@@ -155,7 +173,7 @@ class CpuBackend final : public Backend {
                                                    const schema::EntryT& entry,
                                                    bool use_graph) override {
     ARGAND_RETURN_IF_ERROR(CheckHostCanRun(program.architecture, program.cpu_features));
-    auto executable = std::make_unique<CpuExecutable>();
+    auto executable = std::make_unique<CpuExecutable>(description().group.get());
     ARGAND_RETURN_IF_ERROR(executable->Load(*pool_, program, entry, use_graph));
     return executable;
   }
@@ -166,14 +184,15 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int threads) {
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int threads,
+                                                     const std::shared_ptr<Group>& group) {
   if (threads < 0 || threads > kMaxThreads) {
     return InvalidArgument("the thread count must be from 1 to ", kMaxThreads,
                            ", or 0 for all cores, but is ", threads);
   }
   ARGAND_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool,
                           ThreadPool::Start(threads == 0 ? UsableCores() : threads));
-  return std::make_shared<CpuBackend>(std::move(pool));
+  return std::make_shared<CpuBackend>(std::move(pool), group);
 }
 
 }  // namespace argand::cpu

@@ -87,7 +87,8 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal) {
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
+                                                     const std::shared_ptr<Group>& group) {
   ARGAND_ASSIGN_OR_RETURN(const Driver* const driver, Driver::Get());
   ARGAND_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context,
                           Context::Retain(*driver, ordinal));

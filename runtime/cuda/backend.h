@@ -5,6 +5,7 @@
 
 namespace argand::cuda {
 
-absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal);
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
+                                                     const std::shared_ptr<Group>& group);
 
 }  // namespace argand::cuda

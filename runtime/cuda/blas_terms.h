@@ -4,7 +4,7 @@
 #include <cublas_v2.h>
 
 #include "runtime/artifact/schema_generated.h"
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 
 namespace argand::cuda {
 

@@ -6,7 +6,7 @@
 #include <climits>
 #include <map>
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 #include "support/array.h"
 #include "support/status.h"
 

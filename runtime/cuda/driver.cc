@@ -1,6 +1,6 @@
 #include "runtime/cuda/driver.h"
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 #include "support/status.h"
 
 namespace argand::cuda {

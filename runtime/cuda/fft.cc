@@ -2,7 +2,7 @@
 
 #include <cufft.h>
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 #include "support/array.h"
 #include "support/status.h"
 

@@ -3,7 +3,8 @@
 
 namespace argand::cuda {
 
-absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal) {
+absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
+                                                     const std::shared_ptr<Group>& group) {
   return absl::UnavailableError("CUDA is not available: Argand was built without the CUDA toolkit");
 }
 

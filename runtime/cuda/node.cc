@@ -37,6 +37,7 @@ absl::Status LoadedNode::Prepare() {
     case Work::Gemv:
       return PrepareBlas();
     case Work::NONE:
+    case Work::Collective:
     case Work::CpuKernel:
       break;
   }
@@ -62,6 +63,7 @@ absl::Status LoadedNode::Submit() {
     case Work::Gemv:
       return lane_.blas->Submit(*work.AsGemv(), operands_);
     case Work::NONE:
+    case Work::Collective:
     case Work::CpuKernel:
       break;
   }

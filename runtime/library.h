@@ -1,4 +1,5 @@
-// One of NVIDIA's shared libraries, opened at run time so that one binary runs with or without it.
+// A shared library of NVIDIA's or Open MPI's, opened at run time so that one binary runs with or
+// without it.
 #pragma once
 
 #include <dlfcn.h>
@@ -10,17 +11,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
-namespace argand::cuda {
+namespace argand {
 
 // Never closed: the libraries keep threads and exit handlers.
 class Library {
  public:
   // Takes the first of `names` that the process has loaded already, or else the first that opens.
   // So after `import torch` it finds PyTorch's own copy, which is on no library path.
-  explicit Library(const std::vector<std::string>& names) {
+  explicit Library(const std::vector<std::string>& names, int scope = RTLD_LOCAL) {
     for (int mode : {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW}) {
       for (const std::string& name : names) {
-        handle_ = dlopen(name.c_str(), mode);
+        handle_ = dlopen(name.c_str(), mode | scope);
         name_ = name;
         if (handle_ != nullptr) return;
         const char* const error = dlerror();
@@ -61,4 +62,4 @@ class Library {
   absl::Status status_;
 };
 
-}  // namespace argand::cuda
+}  // namespace argand

@@ -1,0 +1,72 @@
+#include "runtime/ranks.h"
+
+#include <algorithm>
+#include <vector>
+
+#define XXH_INLINE_ALL
+#include "xxhash.h"
+
+#include "runtime/artifact/schema_generated.h"
+#include "support/status.h"
+
+namespace argand {
+namespace {
+
+// Source lines are left out, since each machine may keep the program in another folder.
+int64_t Fingerprint(const schema::ProgramT& program, const schema::EntryT& entry) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.CreateString(program.architecture);
+  for (const auto& buffer : entry.buffers) schema::NamedBuffer::Pack(builder, buffer.get());
+  for (const auto& node : entry.nodes) {
+    builder.CreateVectorOfStructs(node->operands);
+    node->work.Pack(builder);
+  }
+  uint64_t hash = XXH64(builder.GetCurrentBufferPointer(), builder.GetSize(), /*seed=*/0);
+  for (const auto* bytes : {&program.code, &program.constants})
+    hash = XXH64(bytes->data(), bytes->size(), hash);
+  return static_cast<int64_t>(hash >> 1);
+}
+
+absl::Status Run(Group& group, Collective collective, std::span<int64_t> numbers) {
+  return group.Run(collective, DType::kI64, std::as_writable_bytes(numbers));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> FromFirstRank(Group& group, std::string text) {
+  int64_t length = std::ssize(text);
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kFromFirstRank, {&length, 1}));
+  text.resize(length);
+  ARGAND_RETURN_IF_ERROR(
+      group.Run(Collective::kFromFirstRank, DType::kU8, std::as_writable_bytes(std::span(text))));
+  return text;
+}
+
+absl::Status FromFirstRank(Group& group, const absl::Status& outcome) {
+  auto code = static_cast<int64_t>(outcome.code());
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kFromFirstRank, {&code, 1}));
+  if (code == 0) return absl::OkStatus();
+  ARGAND_ASSIGN_OR_RETURN(const std::string message,
+                          FromFirstRank(group, std::string(outcome.message())));
+  return {static_cast<absl::StatusCode>(code), message};
+}
+
+absl::StatusOr<bool> OnAnyRank(Group& group, bool holds) {
+  int64_t any = int{holds};
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kMaximum, {&any, 1}));
+  return any != 0;
+}
+
+absl::Status CheckSameProgram(Group& group, const Artifact& artifact, size_t entry) {
+  std::vector<int64_t> prints(group.size());
+  prints[group.rank()] = Fingerprint(artifact.program(), *artifact.program().entries[entry]);
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kMaximum, prints));
+  const auto other = std::ranges::find_if(prints, [&](int64_t x) { return x != prints[0]; });
+  if (other == prints.end()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "rank ", other - prints.begin(),
+      " has a different program from rank 0; all ranks need the same model, loss, optimizer, "
+      "batch shape and kind of processor"));
+}
+
+}  // namespace argand

@@ -1,0 +1,21 @@
+// What the ranks of a group settle among themselves between steps. Every rank makes these calls,
+// in the same order, and all get the same outcome. Not part of the public interface.
+#pragma once
+
+#include <string>
+
+#include "runtime/artifact/artifact.h"
+#include "runtime/group.h"
+
+namespace argand {
+
+// Rank 0's value.
+absl::StatusOr<std::string> FromFirstRank(Group& group, std::string text);
+absl::Status FromFirstRank(Group& group, const absl::Status& outcome);
+
+absl::StatusOr<bool> OnAnyRank(Group& group, bool holds);
+
+// Fails unless all would run the same code on the same types. Initial values may differ.
+absl::Status CheckSameProgram(Group& group, const Artifact& artifact, size_t entry);
+
+}  // namespace argand
