@@ -1,7 +1,7 @@
 argand_library(argand MLIR
-  SOURCES argand.cc epochs.cc loss_log.cc trainer.cc trainer_entries.cc
+  SOURCES argand.cc epochs.cc loss_log.cc report.cc trainer.cc trainer_entries.cc
   PUBLIC argand_frontend argand_gradcheck argand_runtime
-  PRIVATE absl::str_format argand_codegen argand_progress_bar)
+  PRIVATE absl::str_format argand_codegen argand_progress_bar argand_report)
 
 argand_library(argand_gradcheck MLIR
   SOURCES gradcheck.cc gradcheck/check.cc gradcheck/function.cc gradcheck/point.cc

@@ -4,7 +4,7 @@ if(ARGAND_BUILD_COMPILER)
   argand_uses_mlir(argand-opt)
 
   add_executable(argand-compile argand_compile.cc)
-  target_link_libraries(argand-compile PRIVATE argand_codegen argand_flags argand_ir)
+  target_link_libraries(argand-compile PRIVATE argand_codegen argand_flags argand_ir argand_report)
   argand_uses_mlir(argand-compile)
 
   add_executable(argand-gradcheck argand_gradcheck.cc)

@@ -1,5 +1,8 @@
 // argand-compile: turns a file of IR into an artifact.
+#include <filesystem>
 #include <iostream>
+
+#include "report/report.h"
 
 #include "codegen/pipeline.h"
 #include "support/status.h"
@@ -25,6 +28,7 @@ struct Options {
   std::string cpu_arch;
   std::string precision;
   std::string dump_dir;
+  std::string report;
   bool tf32 = false;
   bool tf32_convolutions = false;
   bool relu_drops_nan = false;
@@ -50,6 +54,9 @@ std::vector<Flag> FlagsFor(Options& options) {
       {"--no-cubins", "", &options.no_cubins, "Write only PTX, even if there is a ptxas."},
       {"--dump-dir", "DIR", &options.dump_dir,
        "Write the numbered IR after each stage, the LLVM IR, and the PTX or\nassembly."},
+      {"--report", "R.html", &options.report,
+       "Write a page that shows the kernels, their fusions and the arena.\nWith it, -o is "
+       "optional."},
       {"--help", "", &options.help, "Show this text."},
   };
 }
@@ -67,7 +74,10 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
     return InvalidArgument(
         "--tf32, --tf32-convolutions, --relu-drops-nan and --no-cubins are for CUDA");
   }
-  if (options.output.empty()) return InvalidArgument("-o must name the artifact to write");
+  if (options.output.empty() && options.report.empty()) {
+    return InvalidArgument("-o must name the artifact to write");
+  }
+  if (options.output == options.report) return InvalidArgument("-o and --report name one file");
   ARGAND_ASSIGN_OR_RETURN(const Precision precision, ParsePrecision(options.precision));
   return CompileOptions{.target = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
                         .architecture = cuda ? options.cuda_arch : options.cpu_arch,
@@ -79,12 +89,19 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
                         .cubins = !options.no_cubins};
 }
 
-absl::Status Compile(const std::string& input, const std::string& output,
+absl::Status Compile(const std::string& input, const std::string& output, const std::string& page,
                      const CompileOptions& options) {
   IrFile file;
   ARGAND_RETURN_IF_ERROR(file.Read(input));
-  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(file.module(), options));
-  return artifact.Save(output);
+  if (page.empty()) {
+    ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(file.module(), options));
+    return artifact.Save(output);
+  }
+  const std::string title = std::filesystem::path(input).filename();
+  ARGAND_ASSIGN_OR_RETURN(const report::Reported reported,
+                          report::Compile(file.module(), options, title));
+  if (!output.empty()) ARGAND_RETURN_IF_ERROR(reported.artifact.Save(output));
+  return WriteFileAtomically(page, reported.page);
 }
 
 int Main(std::span<char* const> arguments) {
@@ -103,7 +120,7 @@ int Main(std::span<char* const> arguments) {
     std::cerr << "argand-compile: " << compile.status().message() << "; see --help\n";
     return 2;
   }
-  const absl::Status status = Compile(files->front(), options.output, *compile);
+  const absl::Status status = Compile(files->front(), options.output, options.report, *compile);
   if (!status.ok()) std::cerr << "argand-compile: " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

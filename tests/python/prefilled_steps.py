@@ -75,6 +75,8 @@ def run_what_is_not():
         compile_step(twins.model, twins.optimizer, loss_fn, twins.batch, precision="64")
     with refused():
         twins.step.report("cpu", "aarch64")
+    with pytest.raises(RuntimeError, match="page needs Argand's compiler, which cannot be loaded"):
+        twins.step.report().save("never.html")
     twins.check()
     Cube.slope = 4.0
     with refused():

@@ -147,6 +147,14 @@ def compile(program: Program, target: str, architecture: str, *options: Any, **n
     return _compiler.compile(_original(program), target, architecture, *options, **named)
 
 
+def report_page(program: Program, *options: Any, **named: Any) -> Any:
+    if not HAS_COMPILER:
+        raise RuntimeError(
+            f"a report's page needs Argand's compiler, which cannot be loaded ({_why_absent})"
+        )
+    return _compiler.report_page(_original(program), *options, **named)
+
+
 def __getattr__(name: str) -> Callable[..., Any]:
     """Every other function of `_graph`."""
     if name.startswith("_"):

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "argand/argand.h"
+#include "argand/report.h"
 #include "frontend/python/graph/binding.h"
 
 namespace argand::python {
@@ -167,26 +168,49 @@ void BindProgram(nb::class_<Program>& type) {
       "name"_a, "outputs"_a);
 }
 
-nb::bytes CompileToBytes(const Program& program, const std::string& target,
-                         const std::string& architecture, const std::string& precision,
-                         const std::string& dump_dir, bool tf32, bool tf32_convolutions,
-                         bool relu_drops_nan, bool cubins) {
-  CompileOptions options = {.architecture = architecture,
-                            .dump_dir = dump_dir,
-                            .tf32 = tf32,
-                            .tf32_convolutions = tf32_convolutions,
-                            .relu_drops_nan = relu_drops_nan,
-                            .cubins = cubins};
+// `options` with the choices that Python spells as strings.
+CompileOptions With(CompileOptions options, const std::string& target,
+                    const std::string& architecture, const std::string& precision) {
+  options.architecture = architecture;
   if (target == NameOf(DeviceKind::kCuda)) options.target = DeviceKind::kCuda;
   if (target != NameOf(options.target)) {
     throw Mistake("the target must be 'cpu' or 'cuda', but is '" + target + "'");
   }
   if (!precision.empty()) options.precision = ValueOf(ParsePrecision(precision));
+  return options;
+}
+
+template <typename Function>
+nb::bytes BytesWithoutGil(const Function& make) {
   const std::string bytes = [&] {
     const nb::gil_scoped_release unlocked;
-    return ValueOf(ValueOf(Compile(program, options)).ToBytes());
+    return ValueOf(make());
   }();
   return nb::bytes(bytes.data(), bytes.size());
+}
+
+nb::bytes CompileToBytes(const Program& program, const std::string& target,
+                         const std::string& architecture, const std::string& precision,
+                         const std::string& dump_dir, bool tf32, bool tf32_convolutions,
+                         bool relu_drops_nan, bool cubins) {
+  const CompileOptions options = With({.dump_dir = dump_dir,
+                                       .tf32 = tf32,
+                                       .tf32_convolutions = tf32_convolutions,
+                                       .relu_drops_nan = relu_drops_nan,
+                                       .cubins = cubins},
+                                      target, architecture, precision);
+  return BytesWithoutGil([&] { return ValueOf(Compile(program, options)).ToBytes(); });
+}
+
+nb::bytes ReportToBytes(const Program& program, const std::string& title, const std::string& target,
+                        const std::string& architecture, const std::string& precision, bool tf32,
+                        bool tf32_convolutions, bool relu_drops_nan) {
+  const CompileOptions options = With({.tf32 = tf32,
+                                       .tf32_convolutions = tf32_convolutions,
+                                       .relu_drops_nan = relu_drops_nan,
+                                       .cubins = false},
+                                      target, architecture, precision);
+  return BytesWithoutGil([&] { return ReportPage(program, options, title); });
 }
 
 void Bind(nb::module_& module) {
@@ -208,6 +232,9 @@ void Bind(nb::module_& module) {
   module.def("compile", CompileToBytes, "program"_a, "target"_a = "cpu", "architecture"_a = "",
              "precision"_a = "", "dump_dir"_a = "", "tf32"_a = false, "tf32_convolutions"_a = false,
              "relu_drops_nan"_a = false, "cubins"_a = true, "The bytes of an .argand file.");
+  module.def("report_page", ReportToBytes, "program"_a, "title"_a, "target"_a, "architecture"_a,
+             "precision"_a, "tf32"_a = false, "tf32_convolutions"_a = false,
+             "relu_drops_nan"_a = false, "The bytes of an HTML page.");
 }
 
 }  // namespace

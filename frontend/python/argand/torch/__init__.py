@@ -7,7 +7,8 @@ loss = step(*batch)
 from argand.torch._dispatch import RecompileWarning
 from argand.torch._gradients import value_and_grad
 from argand.torch._optimizers import register_optimizer
-from argand.torch._step import CompiledStep, Report, compile_step
+from argand.torch._report import Report
+from argand.torch._step import CompiledStep, compile_step
 from argand.torch.tracing import TraceError
 
 __all__ = [

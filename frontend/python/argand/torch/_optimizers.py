@@ -78,7 +78,12 @@ class BuiltIn:
         function = "adamw" if group.get("decoupled_weight_decay") else self.function
         switches = {key: bool(group.get(key)) for key in (*self.switches, "maximize")}
         pairs = [_graph.ParameterGradient(held.variable, g) for held, g in gradients]
-        getattr(_graph, function)(pairs, name=name, **values, **switches)
+        # No line of the user's stands for these ops, and this one would tell them nothing.
+        _graph.set_line(f"<{function} optimizer>")
+        try:
+            getattr(_graph, function)(pairs, name=name, **values, **switches)
+        finally:
+            _graph.set_line(None)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -22,24 +21,11 @@ from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
 from argand.torch._optimizers import read_setting
 from argand.torch._precision import convert_in_place, parse_precision
 from argand.torch._recording import Held, Recording
+from argand.torch._report import Report, report_on
 from argand.torch._variant import Variant
 from argand.torch.tracing.node_hooks import AccumulatorCheck
 
 _TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
-
-
-@dataclass(frozen=True)
-class Report:
-    """What one step costs, counted in its compiled form."""
-
-    target: str
-    architecture: str
-    # Kernels and library calls.
-    launches: int
-    # The memory of all temporaries.
-    arena_bytes: int
-    # The sizes of each launch's operands, summed.
-    bytes_moved: int
 
 
 class CompiledStep:
@@ -73,11 +59,7 @@ class CompiledStep:
     def report(self, target: str | None = None, architecture: str = "") -> Report:
         """Counts for the example batch. The target is "cpu" or "cuda", and need not be present."""
         variant = self._dispatcher.variant_for(self._example)
-        target = target or variant.recording.device.type
-        # Counting needs no cubins, but the step's own code may be in the cache with them.
-        artifact = variant.compile(target, architecture, target == variant.recording.device.type)
-        counts = artifact.node_count, artifact.arena_bytes, artifact.bytes_moved
-        return Report(target, artifact.architecture, *counts)
+        return report_on(variant, type(self._model).__name__, target, architecture)
 
     def export(
         self, path: str | os.PathLike[str], target: str | None = None, architecture: str = ""

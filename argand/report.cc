@@ -1,0 +1,18 @@
+#include "argand/report.h"
+
+#include "report/report.h"
+
+#include "frontend/module.h"
+#include "support/status.h"
+
+namespace argand {
+
+absl::StatusOr<std::string> ReportPage(const Program& program, const CompileOptions& options,
+                                       const std::string& title) {
+  ARGAND_ASSIGN_OR_RETURN(const mlir::OwningOpRef<mlir::ModuleOp> module,
+                          frontend::ToModule(program));
+  ARGAND_ASSIGN_OR_RETURN(report::Reported reported, report::Compile(*module, options, title));
+  return std::move(reported.page);
+}
+
+}  // namespace argand

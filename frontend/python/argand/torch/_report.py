@@ -1,0 +1,54 @@
+"""What a step costs, and the page that shows why."""
+
+import os
+from collections.abc import Callable
+from dataclasses import InitVar, astuple, dataclass
+from typing import Any
+
+from argand import _graph, _runtime
+from argand.torch._cuda_options import cuda_options
+from argand.torch._variant import Variant
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one step costs, counted in its compiled form."""
+
+    target: str
+    architecture: str
+    # Kernels and library calls.
+    launches: int
+    # The memory of all temporaries.
+    arena_bytes: int
+    # The sizes of each launch's operands, summed.
+    bytes_moved: int
+    # Not a field, so that reports compare, print and pickle as their counts.
+    _make_page: InitVar[Callable[[], bytes] | None] = None
+
+    def __post_init__(self, _make_page: Callable[[], bytes] | None) -> None:
+        object.__setattr__(self, "_make_page", _make_page)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, astuple(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained HTML page of the kernels and the arena. It compiles again."""
+        make_page = vars(self).get("_make_page")
+        if make_page is None:
+            raise ValueError("this report holds only counts; save the one that step.report() gives")
+        _runtime.write_file(os.fspath(path), make_page())
+
+
+def report_on(variant: Variant, title: str, target: str | None, architecture: str) -> Report:
+    recording = variant.recording
+    target = target or recording.device.type
+    # Counting needs no cubins, but the step's own code may be in the cache with them.
+    artifact = variant.compile(target, architecture, target == recording.device.type)
+    program, precision, architecture = recording.program, recording.precision, artifact.architecture
+    options = cuda_options() if target == "cuda" else {}
+
+    def make_page() -> bytes:
+        return _graph.report_page(program, title, target, architecture, precision, **options)
+
+    counts = artifact.node_count, artifact.arena_bytes, artifact.bytes_moved
+    return Report(target, architecture, *counts, make_page)
