@@ -17,7 +17,7 @@ struct CompileOptions {
   // If set, the folder that gets the IR after each stage, the LLVM IR, and the PTX or assembly.
   std::string dump_dir;
 
-  // The rest is for CUDA alone; see docs/cuda-libraries.md.
+  // These four are for CUDA alone; see docs/cuda-libraries.md.
   // Let cuBLAS and cuDNN round the factors of f32 and c64 products to TF32, for tensor cores.
   bool tf32 = false;
   bool tf32_convolutions = false;
@@ -25,6 +25,9 @@ struct CompileOptions {
   bool relu_drops_nan = false;
   // Adds machine code to the PTX if there is a ptxas, so that the driver need not compile it.
   bool cubins = true;
+
+  // Averages the gradients over the ranks of the device's group; see docs/data-parallel.md.
+  bool data_parallel = false;
 
   // For an argand::Device.
   template <typename Device>

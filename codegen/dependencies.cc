@@ -93,8 +93,15 @@ void AddDependencies(schema::EntryT& entry) {
   // Bit i says that a node follows the one i places before it.
   std::vector<std::bitset<kWindow>> follows(entry.nodes.size(), 1);
   Hazards hazards;
+  std::optional<uint32_t> last_collective;
   for (auto [number, node] : llvm::enumerate(entry.nodes)) {
-    for (const uint32_t earlier : hazards.Add(*node, number)) {
+    Conflicts conflicts = hazards.Add(*node, number);
+    // Ranks make their calls in one order, and the last node may be one that writes state.
+    const bool is_collective = node->work.AsCollective() != nullptr;
+    if (last_collective && (is_collective || number + 1 == entry.nodes.size()))
+      conflicts.insert(*last_collective);
+    if (is_collective) last_collective = number;
+    for (const uint32_t earlier : conflicts) {
       const size_t distance = number - earlier;
       if (distance < kWindow && follows[number][distance]) continue;
       node->after.push_back(earlier);

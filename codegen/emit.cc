@@ -3,9 +3,11 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
+#include "codegen/collective_calls.h"
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dependencies.h"
 #include "codegen/formulas.h"
+#include "ir/collectives.h"
 #include "ir/diagnostics.h"
 #include "ir/fft.h"
 #include "ir/indexing/attention.h"
@@ -37,7 +39,7 @@ FaultSites ListFaultSites(mlir::func::FuncOp function, schema::EntryT& entry) {
 bool IsLegal(mlir::Operation* op, const passes::Machine& machine) {
   const DType dtype = ir::DTypeOf(op->getResult(0));
   const bool is_narrow = IsFloat(dtype) && ByteSize(dtype) == 2;
-  if (isa<ir::ReduceOp>(op)) return !is_narrow;
+  if (isa<ir::ReduceOp, ir::AllReduceOp>(op)) return !is_narrow;
   if (auto attention = dyn_cast<ir::AttentionOp>(op)) return machine.is_gpu && HasKernel(attention);
   if (auto fft = dyn_cast<ir::FftOp>(op); fft && !machine.is_gpu) {
     return fft.getAxes().size() == 1 &&
@@ -70,7 +72,8 @@ mlir::LogicalResult VerifyTiles(ir::FusionOp fusion) {
 mlir::LogicalResult VerifyFitsMachine(ir::FusionOp fusion, const passes::Machine& machine) {
   const ir::Schedule schedule = fusion.getSchedule();
   const bool is_tiled = schedule == ir::Schedule::kMatmul || schedule == ir::Schedule::kFft;
-  if (schedule == (machine.is_gpu ? ir::Schedule::kFft : ir::Schedule::kLibrary)) {
+  if (schedule == (machine.is_gpu ? ir::Schedule::kFft : ir::Schedule::kLibrary) &&
+      !ir::CollectiveIn(fusion)) {
     return ir::Reject(fusion) << "the schedule " << stringifyEnum(schedule) << " is not for "
                               << machine.architecture;
   }
@@ -88,17 +91,24 @@ mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, Kernel
   entry.arena_bytes = function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytesAttr).getInt();
   const Placement placement(function, entry, constants);
   const FaultSites fault_sites = ListFaultSites(function, entry);
+  bool ends_in_update = false;
   for (const ir::Kernel& kernel : ir::KernelsOf(function)) {
     ir::FusionOp first = kernel.front();
     const std::string symbol = SymbolFor(number, entry.nodes.size(), first.getKernel());
     schema::NodeT& node = *entry.nodes.emplace_back(std::make_unique<schema::NodeT>());
     node.name = first.getKernel();
-    if (failed(first.getSchedule() == ir::Schedule::kLibrary
-                   ? cuda::DescribeLibraryCall(kernel, symbol, placement, kernels, node)
-                   : kernels.Add(kernel, symbol, placement, fault_sites, node))) {
-      return mlir::failure();
-    }
+    const auto describe = [&] {
+      if (ir::CollectiveIn(first)) return DescribeCollective(kernel, placement, node);
+      return first.getSchedule() == ir::Schedule::kLibrary
+                 ? cuda::DescribeLibraryCall(kernel, symbol, placement, kernels, node)
+                 : kernels.Add(kernel, symbol, placement, fault_sites, node);
+    };
+    if (failed(describe())) return mlir::failure();
     formulas.Describe(kernel, placement, entry, node);
+    ends_in_update = ir::WritesState(first);
+  }
+  if (!fault_sites.empty() && ir::HasCollectives(function)) {
+    entry.nodes.insert(entry.nodes.end() - int{ends_in_update}, ShareFaults());
   }
   AddDependencies(entry);
   return mlir::success();

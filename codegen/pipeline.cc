@@ -19,6 +19,7 @@
 #include "codegen/emit.h"
 #include "codegen/machine_code.h"
 #include "codegen/math/expand_math.h"
+#include "ir/collectives.h"
 #include "ir/diagnostics.h"
 #include "ir/signature.h"
 #include "passes/passes.h"
@@ -68,9 +69,12 @@ class Pipeline {
  private:
   absl::Status Fuse(mlir::ModuleOp graph) {
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createInferDTypes({NameOf(options_.precision)})));
-    // It has no dump of its own, so that the stages have the same numbers for each target.
+    // These have no dumps of their own, so that the stages have the same numbers for each step.
+    if (options_.data_parallel)
+      ARGAND_RETURN_IF_ERROR(RunPass(graph, passes::createDataParallel()));
     if (machine_.is_gpu) ARGAND_RETURN_IF_ERROR(RunPass(graph, passes::createFormAttention()));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createAutodiff()));
+    ARGAND_RETURN_IF_ERROR(RunPass(graph, passes::createBucketCollectives()));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createSimplify()));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createLegalize({machine_.architecture})));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createSimplify()));
@@ -83,6 +87,9 @@ class Pipeline {
   absl::Status AcceptFused(mlir::ModuleOp graph) const {
     if (options_.precision != Precision::kAsWritten) {
       return InvalidArgument("the program is fused already, so its precision cannot change");
+    }
+    if (options_.data_parallel && !ir::HasCollectives(graph)) {
+      return InvalidArgument("the program is fused already, so it cannot become data-parallel");
     }
     for (auto entry : graph.getOps<mlir::func::FuncOp>()) {
       ARGAND_RETURN_IF_ERROR(Check(ir::VerifyKernels(entry)));

@@ -1,9 +1,20 @@
 #include "codegen/placement.h"
 
+#include "ir/collectives.h"
 #include "ir/kernels.h"
 #include "ir/signature.h"
 
 namespace argand::codegen {
+namespace {
+
+std::optional<int64_t> OffsetInWorld(mlir::Value value) {
+  const auto argument = dyn_cast<mlir::BlockArgument>(value);
+  if (argument && ir::IsWorldInput(argument, ir::kRankInput)) return 0;
+  if (argument && ir::IsWorldInput(argument, ir::kWorldSizeInput)) return sizeof(int64_t);
+  return std::nullopt;
+}
+
+}  // namespace
 
 int64_t ConstantPool::OffsetOf(mlir::DenseElementsAttr constant) {
   constexpr size_t kAlignment = 256;
@@ -28,6 +39,7 @@ Placement::Placement(mlir::func::FuncOp function, schema::EntryT& entry, Constan
     buffer.shape = ir::ShapeOf(value).vec();
   };
   for (mlir::BlockArgument argument : function.getArguments()) {
+    if (OffsetInWorld(argument)) continue;
     const ir::Port port = ir::ArgumentPort(function, argument.getArgNumber());
     add(argument, port.name, port.is_state ? schema::Role::State : schema::Role::Input);
   }
@@ -47,6 +59,9 @@ schema::Operand Placement::OperandFor(mlir::Value value, bool written, int64_t s
   const int64_t bytes = ir::BytesOf(value) - offset;
   if (const auto named = named_.find(value); named != named_.end()) {
     return {offset, bytes, named->second, schema::Space::Named, written};
+  }
+  if (const std::optional<int64_t> place = OffsetInWorld(value)) {
+    return {*place, bytes, 0, schema::Space::World, written};
   }
   if (auto constant = value.getDefiningOp<ir::ConstantOp>()) {
     offset += constants_.OffsetOf(constant.getValue());

@@ -4,6 +4,7 @@
 #include "frontend/activations.h"
 #include "frontend/attention.h"
 #include "frontend/batch_norm.h"
+#include "frontend/collectives.h"
 #include "frontend/convolution.h"
 #include "frontend/elementary.h"
 #include "frontend/fft.h"

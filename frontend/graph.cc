@@ -129,6 +129,12 @@ Tensor Graph::DeclareInput(const std::string& name, DType dtype, const Shape& sh
   return Wrap(CheckType(dtype, shape) ? AddArgument(name, dtype, shape) : nullptr);
 }
 
+Tensor Graph::WorldInput(const std::string& name) {
+  const auto known = llvm::find(argument_names_, name);
+  if (known == argument_names_.end()) return DeclareInput(name, DType::kI64, {});
+  return Wrap(block_.getArgument(known - argument_names_.begin()));
+}
+
 mlir::DenseIntOrFPElementsAttr Graph::Initialize(const std::string& name, DType dtype,
                                                  const Shape& shape,
                                                  const Initializer& initializer) {

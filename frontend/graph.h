@@ -68,6 +68,8 @@ class Graph : public std::enable_shared_from_this<Graph> {
   bool CheckType(DType dtype, const Shape& shape);
 
   Tensor DeclareInput(const std::string& name, DType dtype, const Shape& shape);
+  // An i64[] that the runtime gives, declared at its first use.
+  Tensor WorldInput(const std::string& name);
   // Hyperparameters, slots and counters may be declared again, if in just the same way.
   Variable DeclareState(const std::string& name, StateKind kind, DType dtype, const Shape& shape,
                         const Initializer& initializer);

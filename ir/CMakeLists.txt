@@ -13,7 +13,7 @@ argand_library(argand_ir MLIR
   SOURCES builder.cc diagnostics.cc fft.cc indexed_ops.cc inference.cc kernels.cc ops.cc promotion.cc
           signal_ops.cc signature.cc
           types.cc verifiers.cc indexing/index.cc indexing/matrix_view.cc indexing/position.cc
-          attention.cc convolution.cc indexing/attention.cc
+          attention.cc collectives.cc convolution.cc indexing/attention.cc
   PUBLIC argand_support)
 add_dependencies(argand_mlir_pch argand_interfaces_generated argand_ir_generated)
 

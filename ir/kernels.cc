@@ -1,5 +1,6 @@
 #include "ir/kernels.h"
 
+#include "ir/collectives.h"
 #include "ir/indexing/position.h"
 #include "ir/signature.h"
 
@@ -43,6 +44,23 @@ const char* UnmetNeed(Schedule schedule, const Axes& axes) {
   return has_unit && (reduces || axes.size() > 1) ? "a domain with no axis of size 1" : nullptr;
 }
 
+// It works in place, on a tensor in the arena.
+mlir::LogicalResult VerifyCollective(FusionOp fusion, mlir::Operation* op) {
+  if (!HasSeat(op)) return Reject(op) << "is in no bucket; bucket-collectives comes first";
+  const bool is_alone = fusion.getSchedule() == Schedule::kLibrary &&
+                        fusion.getNumOperands() == 1 &&
+                        llvm::hasSingleElement(fusion.getBody()->without_terminator()) &&
+                        llvm::equal(op->getNextNode()->getOperands(), op->getResults());
+  if (!is_alone) return Reject(op) << "must be all that a library call holds";
+  const mlir::Value input = fusion.getOperand(0);
+  auto maker = input.getDefiningOp<FusionOp>();
+  if (maker && !CollectiveIn(maker) && input.hasOneUse() &&
+      llvm::all_of(fusion->getUsers(), llvm::IsaPred<FusionOp>)) {
+    return mlir::success();
+  }
+  return Reject(op) << "must read what a kernel made for it alone, and be read only by kernels";
+}
+
 mlir::LogicalResult VerifyFusion(FusionOp fusion) {
   const Axes axes = LoopsOf(fusion);
   const auto is_empty = [](mlir::Value value) { return SizeOf(value) == 0; };
@@ -54,6 +72,7 @@ mlir::LogicalResult VerifyFusion(FusionOp fusion) {
                           << need;
   }
   for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+    if (IsCollective(&op) && failed(VerifyCollective(fusion, &op))) return mlir::failure();
     auto primitive = dyn_cast<Primitive>(op);
     if (!primitive || isa<LiteralOp, StopGradientOp>(op)) {
       return Reject(&op) << "cannot be part of a fusion";
@@ -81,6 +100,9 @@ mlir::LogicalResult VerifySections(const Kernel& kernel, bool is_last) {
     if (is_library(fusion) && has_generated) {
       return Reject(fusion) << "a library call cannot share the kernel '" << fusion.getKernel()
                             << "'";
+    }
+    if (!CollectiveIn(fusion) != !CollectiveIn(kernel.front())) {
+      return Reject(fusion) << "only collectives can share the call '" << fusion.getKernel() << "'";
     }
     if (writes_state && !WritesState(fusion)) {
       return Reject(fusion) << "writes no state, but shares the kernel '" << fusion.getKernel()

@@ -2,6 +2,7 @@
 
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "ir/base.td"
+include "ir/collective_ops.td"
 include "ir/indexed_ops.td"
 include "ir/pointwise_ops.td"
 include "ir/signal_ops.td"

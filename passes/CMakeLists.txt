@@ -44,6 +44,9 @@ argand_library(argand_passes MLIR
     matmul_choice.cc
     matmul_tiling.cc
     pack_kernels.cc
+    parallel/bucket_collectives.cc
+    parallel/buckets.cc
+    parallel/data_parallel.cc
     plan_memory.cc
     product_layouts.cc
     simplify/arithmetic.cc

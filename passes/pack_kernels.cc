@@ -1,12 +1,15 @@
 // Lets small fusions that could run at the same time share one launch.
+#include <map>
 #include <set>
 
 #include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/kernels.h"
 #include "ir/signature.h"
 #include "passes/launch_order.h"
 #include "passes/library/batching.h"
 #include "passes/machine_pass.h"
+#include "passes/parallel/buckets.h"
 
 namespace argand::passes {
 
@@ -51,7 +54,13 @@ std::vector<Job> ListJobs(llvm::ArrayRef<ir::FusionOp> fusions, const Machine& m
     }
   }
   const size_t end = jobs.empty() ? 0 : *llvm::max_element(earliest);
-  for (Job& job : jobs) job.deadline = end;
+  // A bucket is not to wait for its small gradients, as the end of the step could.
+  std::map<std::optional<int64_t>, size_t> due = {{std::nullopt, end}};
+  for (auto [job, time] : llvm::zip_equal(jobs, earliest)) {
+    size_t& complete = due[BucketFedBy(job.fusion)];
+    complete = std::max(complete, time);
+  }
+  for (Job& job : jobs) job.deadline = due[BucketFedBy(job.fusion)];
   for (const Job& job : llvm::reverse(jobs)) {
     for (size_t need : job.needs)
       jobs[need].deadline = std::min(jobs[need].deadline, job.deadline - 1);
@@ -103,6 +112,7 @@ class PackKernels : public MachinePass<impl::PackKernelsBase<PackKernels>> {
     std::vector<std::vector<ir::FusionOp>> rounds;
     std::vector<ir::FusionOp> updates;
     for (ir::FusionOp fusion : entry.getOps<ir::FusionOp>()) {
+      if (ir::CollectiveIn(fusion)) continue;
       if (ir::WritesState(fusion)) {
         updates.push_back(fusion);
       } else if (rounds.empty() || ir::RoundOf(rounds.back().front()) != ir::RoundOf(fusion)) {
@@ -113,7 +123,10 @@ class PackKernels : public MachinePass<impl::PackKernelsBase<PackKernels>> {
     }
     for (const auto& round : rounds) Pack(round, ir::ReturnOf(entry));
     for (ir::FusionOp section : updates) section->moveBefore(ir::ReturnOf(entry));
+    StartBucketsEarly(entry);
     BatchProducts(entry, machine());
+    // Every rank must make its calls in the same order, wherever their products have gone.
+    StartBucketsEarly(entry);
   }
 
  private:

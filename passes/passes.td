@@ -17,6 +17,15 @@ def InferDTypes : Pass<"infer-dtypes", "::mlir::ModuleOp"> {
   let options = [Option<"precision", "precision", "std::string", "", "64, 32, bf16-mixed or unset">];
 }
 
+def DataParallel : Pass<"data-parallel", "::mlir::ModuleOp"> {
+  let summary = "Average the gradients over the ranks, and keep all state the same on each";
+  let description = [{
+    Runs between `infer-dtypes` and `autodiff`. A gradient is averaged if it updates the state that
+    it was taken for, and so is each 0-d float output. An assignment that one rank would skip, all
+    skip. Any other state that would differ between ranks takes rank 0's value.
+  }];
+}
+
 def FormAttention : Pass<"form-attention", "::mlir::func::FuncOp"> {
   let summary = "Replace a softmax between two matmuls with `attention`";
   let description = [{
@@ -27,6 +36,10 @@ def FormAttention : Pass<"form-attention", "::mlir::func::FuncOp"> {
 
 def Autodiff : Pass<"autodiff", "::mlir::func::FuncOp"> {
   let summary = "Replace each `grad` with the ops that compute it, in reverse mode";
+}
+
+def BucketCollectives : Pass<"bucket-collectives", "::mlir::func::FuncOp"> {
+  let summary = "Choose the collectives that share a call, and give each rank its own random numbers";
 }
 
 def Simplify : Pass<"simplify", "::mlir::func::FuncOp"> {

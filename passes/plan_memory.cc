@@ -1,9 +1,9 @@
 // Makes it safe to update state in place, and lays the temporaries out in one arena.
-#include "llvm/ADT/MapVector.h"
-
+#include "ir/collectives.h"
 #include "ir/indexing/position.h"
 #include "ir/kernels.h"
 #include "ir/signature.h"
+#include "passes/parallel/buckets.h"
 #include "passes/passes.h"
 
 namespace argand::passes {
@@ -61,28 +61,68 @@ struct Temporary {
   int64_t launches() const { return last - first + 1; }
 };
 
-using Temporaries = llvm::MapVector<mlir::Value, Temporary>;
-
-Temporaries FindTemporaries(mlir::func::FuncOp entry) {
-  // The alignment that cuBLAS prefers, and a multiple of every cache line.
-  constexpr int64_t kAlignment = 256;
-  Temporaries temporaries;
-  for (auto [time, kernel] : llvm::enumerate(ir::KernelsOf(entry))) {
-    for (ir::FusionOp fusion : kernel) {
-      for (mlir::Value input : fusion.getInputs()) {
-        if (auto* known = temporaries.find(input); known != temporaries.end())
-          known->second.last = time;
-      }
-      for (mlir::Value output : fusion.getOutputs()) {
-        if (llvm::is_contained(output.getUsers(), ir::ReturnOf(entry))) continue;
-        if (ir::StaysInChain(output)) continue;
-        const auto bytes = static_cast<int64_t>(llvm::alignTo(ir::BytesOf(output), kAlignment));
-        temporaries.insert({output, {bytes, time, time}});
+// A tensor is a temporary, but a bucket's all lie in one, before their collectives and after.
+class Temporaries {
+ public:
+  explicit Temporaries(mlir::func::FuncOp entry) {
+    const std::vector<ir::Kernel> kernels = ir::KernelsOf(entry);
+    for (const ir::Kernel& kernel : kernels) {
+      if (ir::CollectiveIn(kernel.front())) AddBucket(kernel);
+    }
+    for (auto [time, kernel] : llvm::enumerate(kernels)) {
+      for (ir::FusionOp fusion : kernel) {
+        for (mlir::Value input : fusion.getInputs()) Touch(input, time);
+        for (mlir::Value output : fusion.getOutputs()) {
+          const bool is_result = llvm::is_contained(output.getUsers(), ir::ReturnOf(entry));
+          if (!is_result && !ir::StaysInChain(output) && !homes_.contains(output))
+            homes_[output] = {Add(ir::BytesOf(output)), 0};
+          Touch(output, time);
+        }
       }
     }
   }
-  return temporaries;
-}
+
+  std::vector<Temporary>& all() { return all_; }
+
+  int64_t OffsetOf(mlir::Value value) const {
+    const auto home = homes_.find(value);
+    if (home == homes_.end()) return ir::kNotInArena;
+    return all_[home->second.temporary].offset + home->second.offset;
+  }
+
+ private:
+  struct Home {
+    size_t temporary;
+    int64_t offset;
+  };
+
+  size_t Add(int64_t bytes) {
+    // The alignment that cuBLAS prefers, and a multiple of every cache line.
+    constexpr int64_t kAlignment = 256;
+    all_.push_back({static_cast<int64_t>(llvm::alignTo(bytes, kAlignment)), SIZE_MAX, 0});
+    return all_.size() - 1;
+  }
+
+  void AddBucket(const ir::Kernel& bucket) {
+    const llvm::SmallVector<int64_t> offsets = OffsetsIn(bucket);
+    const size_t temporary = Add(offsets.back());
+    for (auto [section, offset] : llvm::zip_first(bucket, offsets)) {
+      homes_[section->getOperand(0)] = {temporary, offset};
+      homes_[section->getResult(0)] = {temporary, offset};
+    }
+  }
+
+  void Touch(mlir::Value value, size_t time) {
+    const auto home = homes_.find(value);
+    if (home == homes_.end()) return;
+    Temporary& temporary = all_[home->second.temporary];
+    temporary.first = std::min(temporary.first, time);
+    temporary.last = time;
+  }
+
+  std::vector<Temporary> all_;
+  llvm::DenseMap<mlir::Value, Home> homes_;
+};
 
 // Each in turn at the lowest offset that is free for all its life. Returns the arena's size.
 int64_t PlaceInOrder(llvm::ArrayRef<Temporary*> order) {
@@ -103,8 +143,8 @@ int64_t PlaceInOrder(llvm::ArrayRef<Temporary*> order) {
 }
 
 // Largest first suits most steps. Where that leaves holes, the most crowded launches go first.
-int64_t Place(Temporaries& temporaries) {
-  const auto all = llvm::to_vector(llvm::make_pointer_range(llvm::make_second_range(temporaries)));
+int64_t Place(std::vector<Temporary>& temporaries) {
+  const auto all = llvm::to_vector(llvm::make_pointer_range(temporaries));
   llvm::SmallVector<int64_t> live(1);
   for (const Temporary* t : all) {
     live.resize(std::max(live.size(), t->last + 1));
@@ -138,13 +178,12 @@ class PlanMemory : public impl::PlanMemoryBase<PlanMemory> {
       SnapshotHazards(entry, kernels.back());
     }
 
-    Temporaries temporaries = FindTemporaries(entry);
+    Temporaries temporaries(entry);
     mlir::Builder builder(entry);
-    entry->setAttr(ir::kArenaBytesAttr, builder.getI64IntegerAttr(Place(temporaries)));
+    entry->setAttr(ir::kArenaBytesAttr, builder.getI64IntegerAttr(Place(temporaries.all())));
     for (ir::FusionOp fusion : entry.getOps<ir::FusionOp>()) {
-      const auto offsets = llvm::map_to_vector(fusion.getOutputs(), [&](mlir::Value output) {
-        return temporaries.contains(output) ? temporaries[output].offset : ir::kNotInArena;
-      });
+      const auto offsets = llvm::map_to_vector(
+          fusion.getOutputs(), [&](mlir::Value output) { return temporaries.OffsetOf(output); });
       fusion->setAttr(ir::kOffsetsAttr, builder.getDenseI64ArrayAttr(offsets));
     }
   }

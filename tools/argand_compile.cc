@@ -29,6 +29,7 @@ struct Options {
   std::string precision;
   std::string dump_dir;
   std::string report;
+  bool data_parallel = false;
   bool tf32 = false;
   bool tf32_convolutions = false;
   bool relu_drops_nan = false;
@@ -46,6 +47,8 @@ std::vector<Flag> FlagsFor(Options& options) {
       {"--cpu-arch", "ARCH", &options.cpu_arch,
        "x86-64-v2, -v3, -v4 or aarch64 (default: this machine's)."},
       {"--precision", "P", &options.precision, "64, 32 or bf16-mixed (default: as written)."},
+      {"--data-parallel", "", &options.data_parallel,
+       "Average the gradients over the ranks that mpirun starts."},
       {"--tf32", "", &options.tf32,
        "Let cuBLAS round the factors of f32 and c64 products to TF32."},
       {"--tf32-convolutions", "", &options.tf32_convolutions, "Let cuDNN do the same."},
@@ -86,7 +89,8 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
                         .tf32 = options.tf32,
                         .tf32_convolutions = options.tf32_convolutions,
                         .relu_drops_nan = options.relu_drops_nan,
-                        .cubins = !options.no_cubins};
+                        .cubins = !options.no_cubins,
+                        .data_parallel = options.data_parallel};
 }
 
 absl::Status Compile(const std::string& input, const std::string& output, const std::string& page,

@@ -6,6 +6,7 @@
 #include "codegen/cpu/matmul_tiling.h"
 #include "codegen/scalarize.h"
 #include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/indexing/position.h"
 #include "ir/kernels.h"
 
@@ -144,6 +145,8 @@ class Chainer {
     Chain chain{.bands = count};
     Bands bands(count);
     llvm::DenseSet<mlir::Value> late;
+    // Buckets keep their order.
+    bool has_late_bucket = false;
     const auto join = [&](size_t number, int64_t step) {
       const auto band =
           bands.Cut(kernels_[number].front(), step, [](mlir::Value) { return false; });
@@ -158,7 +161,8 @@ class Chainer {
          chain.links.size() < kMostLinks;
          ++next) {
       int64_t bytes = 0, largest = 0;
-      bool is_late = false;
+      const bool is_bucket = ir::CollectiveIn(kernels_[next].front()) != nullptr;
+      bool is_late = is_bucket && has_late_bucket;
       for (ir::FusionOp fusion : kernels_[next]) {
         for (mlir::Value input : fusion.getInputs()) {
           is_late |= late.contains(input);
@@ -181,6 +185,7 @@ class Chainer {
         continue;
       }
       chain.followers.push_back(next);
+      has_late_bucket |= is_bucket;
       for (ir::FusionOp fusion : kernels_[next]) late.insert_range(fusion.getOutputs());
     }
     llvm::erase_if(chain.followers,

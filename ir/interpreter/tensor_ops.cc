@@ -160,7 +160,8 @@ std::optional<Array> EvaluateTensorOp(mlir::Operation* op, Operands operands) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
       .Case<ConstantOp, IotaOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp, ConcatOp, ReduceOp,
             MatmulOp>([&](auto known) { return Evaluate(known, operands); })
-      .Case([&](RecomputeOp) { return *operands[0]; })
+      // The interpreter is a rank alone.
+      .Case<RecomputeOp, AllReduceOp, CollectiveBroadcastOp>([&](auto) { return *operands[0]; })
       .Case<WindowOp, ConvolutionOp, FftOp, AttentionOp>(
           [&](auto known) { return Evaluate(known, operands); })
       .Default([](mlir::Operation*) { return std::nullopt; });

@@ -1,6 +1,7 @@
 // The order in which groups are offered to each other. groups.cc says which may merge.
 #include "llvm/ADT/MapVector.h"
 
+#include "ir/collectives.h"
 #include "passes/fusion/attention.h"
 #include "passes/fusion/outline.h"
 #include "passes/fusion/summaries.h"
@@ -94,6 +95,9 @@ mlir::LogicalResult VerifyFusible(mlir::Operation& op) {
   if (!isa<ir::Primitive>(op) || isa<ir::LiteralOp, ir::StopGradientOp>(op)) {
     return ir::Reject(&op)
            << "cannot be fused; infer-dtypes and autodiff come first, and only once";
+  }
+  if (ir::IsCollective(&op) && !ir::HasSeat(&op)) {
+    return ir::Reject(&op) << "cannot be fused; bucket-collectives comes first";
   }
   const auto is_empty = [](mlir::Value value) { return ir::SizeOf(value) == 0; };
   if (llvm::any_of(op.getOperands(), is_empty) && !is_empty(op.getResult(0))) {

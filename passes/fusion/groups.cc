@@ -1,6 +1,7 @@
 #include "passes/fusion/groups.h"
 
 #include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/indexing/attention.h"
 #include "ir/signature.h"
 #include "passes/fusion/attention.h"
@@ -21,7 +22,7 @@ Schedule ScheduleOf(mlir::Operation* op, const ir::Axes& axes, const Machine& ma
   }
   if (isa<ir::ScanOp>(op)) return Schedule::kScan;
   if (isa<ir::ScatterOp>(op)) return Schedule::kScatter;
-  if (isa<ir::ConvolutionOp>(op)) return Schedule::kLibrary;
+  if (isa<ir::ConvolutionOp>(op) || ir::IsCollective(op)) return Schedule::kLibrary;
   if (llvm::none_of(axes, [](ir::Axis axis) { return axis.reduced; })) return Schedule::kLoop;
   return axes.back().reduced ? Schedule::kRow : Schedule::kColumn;
 }
@@ -158,7 +159,12 @@ Decision Groups::CanMerge(const Group& a, const Group& b) const {
   if (a.writes_state != b.writes_state && !(a.writes_state ? ServesOnly(b, a) : ServesOnly(a, b))) {
     return Decision::No("state is written last, by a kernel that a failed step skips");
   }
-  if (a.round != b.round) return Decision::No("a checkpoint is computed again between them");
+  if (ir::IsCollective(a.roots[0]->op) || ir::IsCollective(b.roots[0]->op)) {
+    return Decision::No("one is a call to the other ranks");
+  }
+  if (a.round != b.round) {
+    return Decision::No("a checkpoint is computed again between them, or the ranks meet");
+  }
   if (sources_.IsRepeat((a.roots[0]->number > b.roots[0]->number ? a : b).roots[0]->value())) {
     return Decision::No("the later one is computed again so that it need not wait in memory");
   }

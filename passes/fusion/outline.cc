@@ -4,6 +4,7 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/kernels.h"
 #include "ir/signature.h"
 #include "passes/fusion/refusals.h"
@@ -75,6 +76,13 @@ void Outline(mlir::OpBuilder builder, const Group& group, const Contents& conten
                       llvm::map_to_vector(outputs, [&](auto root) { return inside.lookup(root); }));
 }
 
+std::string NameOf(const Group& group, size_t number) {
+  if (group.writes_state) return "update";
+  mlir::Operation* op = group.roots.front()->op;
+  if (ir::IsCollective(op)) return "bucket" + std::to_string(ir::SeatOf(op).bucket);
+  return (stringifyEnum(group.schedule) + llvm::Twine(number)).str();
+}
+
 }  // namespace
 
 void OutlineGroups(mlir::func::FuncOp entry, const Roots& roots, Groups& groups) {
@@ -84,10 +92,7 @@ void OutlineGroups(mlir::func::FuncOp entry, const Roots& roots, Groups& groups)
   mlir::Operation* end = ir::ReturnOf(entry);
   mlir::IRMapping stored;
   for (auto [number, group] : llvm::enumerate(order)) {
-    const std::string kernel = group->writes_state
-                                   ? "update"
-                                   : (stringifyEnum(group->schedule) + llvm::Twine(number)).str();
-    Outline(mlir::OpBuilder(end), *group, contents[number], kernel, stored);
+    Outline(mlir::OpBuilder(end), *group, contents[number], NameOf(*group, number), stored);
   }
   for (mlir::OpOperand& result : end->getOpOperands()) {
     result.set(stored.lookupOrDefault(result.get()));

@@ -3,6 +3,8 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "ir/builder.h"
+#include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
 #include "ir/signature.h"
@@ -132,6 +134,7 @@ bool IsBetterKept(mlir::Value value, const Cost& cost, const Roots& roots, const
 
 Roots::Roots(mlir::func::FuncOp entry, const Machine& machine, Leeway leeway)
     : values_(DivideIntoRounds(entry)) {
+  IsolateCollectives(entry);
   IsolateResults(entry);
   for (ir::AttentionOp op : entry.getOps<ir::AttentionOp>()) attended_.insert(IsolateAttention(op));
   values_.insert_range(attended_);
@@ -169,6 +172,20 @@ bool Roots::IsSource(mlir::Value value) const {
   if (isa<mlir::BlockArgument>(value) || values_.contains(value)) return true;
   auto constant = value.getDefiningOp<ir::ConstantOp>();
   return constant && !constant.getValue().isSplat();
+}
+
+// Each overwrites a copy of its operand, which joins the kernel that computes that.
+void Roots::IsolateCollectives(mlir::func::FuncOp entry) {
+  const auto ops = llvm::make_pointer_range(entry.front());
+  for (mlir::Operation* op : llvm::filter_to_vector(ops, ir::IsCollective)) {
+    mlir::Operation* maker = op->getOperand(0).getDefiningOp();
+    mlir::Operation* copy = CopyFor(op->getOpOperand(0)).getDefiningOp();
+    const bool is_computed = maker != nullptr && !ir::IsCollective(maker);
+    if (is_computed) copy->moveAfter(maker);
+    ir::SetRound(copy, ir::RoundOf(is_computed ? maker : op));
+    values_.insert(copy->getResult(0));
+    values_.insert(op->getResult(0));
+  }
 }
 
 void Roots::IsolateResults(mlir::func::FuncOp entry) {

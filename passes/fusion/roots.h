@@ -32,6 +32,7 @@ class Roots {
   bool IsRepeat(mlir::Value value) const { return repeats_.contains(value); }
 
  private:
+  void IsolateCollectives(mlir::func::FuncOp entry);
   void IsolateResults(mlir::func::FuncOp entry);
   void IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine);
   void IsolateConvolution(ir::ConvolutionOp op);

@@ -3,6 +3,7 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "ir/checkpoints.h"
+#include "ir/collectives.h"
 #include "ir/indexing/matrix_view.h"
 #include "ir/ops.h"
 
@@ -16,6 +17,13 @@ mlir::Operation* MakerOf(mlir::Value value) {
   return op != nullptr && op->getNumOperands() > 0 ? op : nullptr;
 }
 
+// A kernel that joined work from both sides of a bucket would have to run before it and after it.
+bool FollowsCollective(mlir::Operation& op, int64_t round) {
+  if (!ir::IsCollective(&op)) return ir::IsCollective(op.getPrevNode());
+  mlir::Operation* maker = op.getOperand(0).getDefiningOp();
+  return ir::IsCollective(maker) && ir::RoundOf(maker) == round;
+}
+
 }  // namespace
 
 llvm::DenseSet<mlir::Value> DivideIntoRounds(mlir::func::FuncOp entry) {
@@ -24,7 +32,7 @@ llvm::DenseSet<mlir::Value> DivideIntoRounds(mlir::func::FuncOp entry) {
   for (mlir::Operation& op : entry.front().without_terminator()) {
     auto recompute = dyn_cast<ir::RecomputeOp>(op);
     if (recompute) recompute.replaceAllUsesWith(recompute.getX());
-    if (recompute && !at_border) ++round;
+    if ((recompute && !at_border) || FollowsCollective(op, round)) ++round;
     at_border = recompute != nullptr;
     op.removeDiscardableAttr(ir::kRoundAttr);
     ir::SetRound(&op, round);

@@ -41,6 +41,8 @@ void BindUpdates(nb::module_& m) {
   Def(m, "clip_by_norm", ClipByNorm, "gradients"_a, "limit"_a);
   Def(m, "clip_by_value", ClipByValue, "gradients"_a, "limit"_a);
   Def(m, "accumulate", Accumulate, "gradients"_a, "steps"_a, "apply"_a);
+  Def(m, "mean_over_ranks", MeanOverRanks, "x"_a);
+  Def(m, "from_first_rank", FromFirstRank, "x"_a);
 }
 
 // Binds an optimizer whose own options are `kFields`, with the keywords `names`. The common options

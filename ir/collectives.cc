@@ -1,0 +1,68 @@
+#include "ir/collectives.h"
+
+#include "ir/signature.h"
+
+namespace argand::ir {
+
+mlir::FailureOr<mlir::RankedTensorType> AllReduceOp::inferType() {
+  if (DTypeOf(getX()) != DType::kBool) return getX().getType();
+  return Reject(*this) << "cannot add " << NameOf(getX());  // all_reduce_c1
+}
+
+mlir::FailureOr<mlir::RankedTensorType> CollectiveBroadcastOp::inferType() {
+  return getX().getType();
+}
+
+bool IsWorldInput(mlir::BlockArgument argument, llvm::StringRef name) {
+  auto entry = cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
+  const Port port = ArgumentPort(entry, argument.getArgNumber());
+  return !port.is_state && port.name == name && DTypeOf(argument) == DType::kI64 &&
+         ShapeOf(argument).empty();
+}
+
+mlir::Value WorldInput(mlir::func::FuncOp entry, llvm::StringRef name) {
+  for (mlir::BlockArgument argument : entry.getArguments()) {
+    if (IsWorldInput(argument, name)) return argument;
+    if (ArgumentPort(entry, argument.getArgNumber()).name != name) continue;
+    mlir::emitError(argument.getLoc()) << "'" << name << "' must be an input of type i64[]";
+    return nullptr;
+  }
+  mlir::Builder builder(entry);
+  const unsigned last = entry.getNumArguments();
+  if (failed(entry.insertArgument(
+          last, mlir::RankedTensorType::get({}, builder.getI64Type()),
+          builder.getDictionaryAttr({{kInputAttr, builder.getStringAttr(name)}}),
+          entry.getLoc()))) {
+    return nullptr;
+  }
+  return entry.getArgument(last);
+}
+
+bool HasCollectives(mlir::Operation* scope) {
+  const auto find = [](mlir::Operation* op) {
+    return IsCollective(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return scope->walk(find).wasInterrupted();
+}
+
+mlir::Operation* CollectiveIn(FusionOp fusion) {
+  mlir::Operation* first = &fusion.getBody()->front();
+  return IsCollective(first) ? first : nullptr;
+}
+
+bool HasSeat(mlir::Operation* collective) {
+  return collective->hasAttr("bucket") && collective->hasAttr("slot");
+}
+
+Seat SeatOf(mlir::Operation* collective) {
+  return {collective->getAttrOfType<mlir::IntegerAttr>("bucket").getInt(),
+          collective->getAttrOfType<mlir::IntegerAttr>("slot").getInt()};
+}
+
+void SetSeat(mlir::Operation* collective, Seat seat) {
+  mlir::Builder builder(collective->getContext());
+  collective->setAttr("bucket", builder.getI64IntegerAttr(seat.bucket));
+  collective->setAttr("slot", builder.getI64IntegerAttr(seat.slot));
+}
+
+}  // namespace argand::ir
