@@ -10,6 +10,7 @@
 #include "argand/loss_log.h"
 #include "argand/progress_bar.h"
 #include "argand/trainer_entries.h"
+#include "runtime/ranks.h"
 #include "support/status.h"
 
 namespace argand {
@@ -55,19 +56,36 @@ std::string Describe(const Metrics& metrics, const char* prefix = "") {
   return text;
 }
 
+// Finds the other ranks, and leaves it to rank 0 to report and to write files.
+absl::Status JoinRanks(TrainerOptions& options) {
+  std::shared_ptr<Group>& group = options.device.group;
+  if (group && !options.data_parallel) {
+    return InvalidArgument("the device has a group, so data_parallel must be set");
+  }
+  if (options.data_parallel && !group) {
+    ARGAND_ASSIGN_OR_RETURN(group, JoinMpi());
+  }
+  if (!group) return absl::OkStatus();
+  options.progress_bar &= group->rank() == 0;
+  ARGAND_ASSIGN_OR_RETURN(options.checkpoint, OwnPath(*group, options.checkpoint));
+  ARGAND_ASSIGN_OR_RETURN(options.loss_log, OwnPath(*group, options.loss_log));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 class Trainer::Loop {
  public:
   Loop(const Device& device, NamedArrays data, Epochs epochs, TrainerOptions options)
       : state(device),
+        group_(device.group()),
         data_(std::move(data)),
         epochs_(epochs),
         options_(std::move(options)),
         log_(options_.loss_log) {}
 
   absl::Status Prepare(Program& program, const StepBuilder& train, CompileOptions compile) {
-    metric_names_ = trainer::AddTrainEntries(program, train, data_, epochs_, options_);
+    metric_names_ = trainer::AddTrainEntries(program, train, data_, epochs_, options_, ranks());
     if (options_.evaluate) {
       absl::StatusOr<Epochs> epochs =
           Epochs::Of(options_.evaluation_data, options_.batch_size, false);
@@ -75,6 +93,7 @@ class Trainer::Loop {
       trainer::AddEvaluateEntries(program, evaluation_.emplace(*epochs), options_);
     }
     compile.precision = options_.precision;
+    compile.data_parallel = ranks() > 1;
     ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Compile(program, compile));
     for (const EntrySignature& entry : artifact.signature().entries) {
       ARGAND_ASSIGN_OR_RETURN(Step step, Step::Create(artifact, state, {.entry = entry.name}));
@@ -87,10 +106,12 @@ class Trainer::Loop {
       ARGAND_ASSIGN_OR_RETURN(const Array converted, all.mapped().ConvertTo(buffer.dtype));
       ARGAND_RETURN_IF_ERROR(state.Write(buffer.name, converted));
     }
-    return absl::OkStatus();
+    return state.Replicate();
   }
 
   const Epochs& epochs() const { return epochs_; }
+  int rank() const { return group_ != nullptr ? group_->rank() : 0; }
+  int ranks() const { return group_ != nullptr ? group_->size() : 1; }
 
   absl::StatusOr<int64_t> Position() const {
     ARGAND_ASSIGN_OR_RETURN(const Array position, state.Read(trainer::kPosition));
@@ -107,8 +128,14 @@ class Trainer::Loop {
   absl::Status RunUntil(Trainer& owner, int64_t last_step) {
     stopping = false;
     absl::Status status = Train(owner, last_step);
-    status.Update(Persist());
+    // After a failure the other ranks may be anywhere.
+    status.Update(status.ok() ? Shared(Persist()) : Persist());
     return status;
+  }
+
+  absl::Status Load(const std::string& path) {
+    ARGAND_RETURN_IF_ERROR(Shared(rank() == 0 ? Read(path) : absl::OkStatus()));
+    return state.Replicate();
   }
 
   absl::StatusOr<Metrics> Evaluate() {
@@ -136,6 +163,18 @@ class Trainer::Loop {
   bool stopping = false;
 
  private:
+  // What happened on rank 0, which has the files, ends the call on every rank.
+  absl::Status Shared(absl::Status outcome) {
+    if (group_ != nullptr) outcome.Update(FromFirstRank(*group_, outcome));
+    return outcome;
+  }
+
+  absl::Status Read(const std::string& path) {
+    ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadCheckpoint(state, path));
+    ARGAND_RETURN_IF_ERROR(WithContext(CheckPosition(values.at(trainer::kPosition)).status(), path));
+    return state.WriteAll(values);
+  }
+
   absl::Status Train(Trainer& owner, int64_t last_step) {
     const int64_t every = options_.checkpoint_every > 0 ? options_.checkpoint_every : INT64_MAX;
     while (!stopping) {
@@ -146,7 +185,9 @@ class Trainer::Loop {
                                       options_.steps_per_report, every - done % every});
       ARGAND_RETURN_IF_ERROR(RunSteps(owner, position, count));
       const bool is_due = (done + count) % every == 0 && done + count < last_step;
-      ARGAND_RETURN_IF_ERROR(is_due ? Persist() : log_.Write(/*now=*/false));
+      ARGAND_RETURN_IF_ERROR(Shared(is_due ? Persist() : log_.Write(/*now=*/false)));
+      if (group_ == nullptr) continue;
+      ARGAND_ASSIGN_OR_RETURN(stopping, OnAnyRank(*group_, stopping));
     }
     return absl::OkStatus();
   }
@@ -171,12 +212,13 @@ class Trainer::Loop {
 
   absl::Status Queue(int64_t position, int64_t count) {
     const int64_t size = epochs_.BatchSizeAt(position);
-    Step& step = steps_.at(trainer::TrainEntry(size));
+    const auto shard = trainer::Shard::Of(size, rank(), ranks());
+    Step& step = steps_.at(trainer::TrainEntry(size, shard.size));
     const std::span<const int64_t> numbers =
         order_.values<int64_t>().subspan(position % epochs_.length());
     for (int64_t i = 0; i < count; ++i) {
       if (!options_.data_on_device) {
-        ARGAND_RETURN_IF_ERROR(SetInputs(step, data_, numbers.subspan(i * size, size)));
+        ARGAND_RETURN_IF_ERROR(SetInputs(step, data_, numbers.subspan(i * size + shard.first, shard.size)));
       }
       ARGAND_RETURN_IF_ERROR(step.Replay());
     }
@@ -234,6 +276,8 @@ class Trainer::Loop {
     return absl::OkStatus();
   }
 
+  // The state's device keeps it.
+  Group* group_;
   NamedArrays data_;
   Epochs epochs_;
   std::optional<Epochs> evaluation_;
@@ -257,6 +301,7 @@ absl::StatusOr<Trainer> Trainer::Create(Program program, const StepBuilder& trai
   }
   ARGAND_ASSIGN_OR_RETURN(const Epochs epochs,
                           Epochs::Of(data, options.batch_size, options.drop_last));
+  ARGAND_RETURN_IF_ERROR(JoinRanks(options));
   ARGAND_ASSIGN_OR_RETURN(const Device device, Device::Open(options.device));
   auto loop = std::make_unique<Loop>(device, std::move(data), epochs, std::move(options));
   ARGAND_RETURN_IF_ERROR(loop->Prepare(program, train, CompileOptions::For(device)));
@@ -283,17 +328,13 @@ absl::Status Trainer::TrainSteps(int64_t steps) {
 
 void Trainer::Stop() { loop_->stopping = true; }
 absl::StatusOr<Metrics> Trainer::Evaluate() { return loop_->Evaluate(); }
+int Trainer::rank() const { return loop_->rank(); }
 State& Trainer::state() { return loop_->state; }
 
 absl::Status Trainer::Save(const std::string& path) const {
   return SaveCheckpoint(loop_->state, path);
 }
 
-absl::Status Trainer::Load(const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadCheckpoint(loop_->state, path));
-  ARGAND_RETURN_IF_ERROR(
-      WithContext(loop_->CheckPosition(values.at(trainer::kPosition)).status(), path));
-  return loop_->state.WriteAll(values);
-}
+absl::Status Trainer::Load(const std::string& path) { return loop_->Load(path); }
 
 }  // namespace argand

@@ -71,6 +71,10 @@ struct TrainerOptions {
   // Called at each report, for each of its steps, and after each epoch.
   std::function<void(Trainer&, const TrainingReport&)> on_step;
   std::function<void(Trainer&, const TrainingReport&)> on_epoch;
+
+  // Shares each batch of `batch_size` among the ranks of `device.group`, or if that is null, those
+  // that mpirun started. All give the same data, and call Create, Fit, TrainSteps and Load together.
+  bool data_parallel = false;
 };
 
 // For one thread at a time. Trainers share nothing with each other.
@@ -102,6 +106,9 @@ class Trainer {
   // refused changes nothing.
   absl::Status Save(const std::string& path) const;
   absl::Status Load(const std::string& path);
+
+  // 0 unless it trains with other ranks.
+  int rank() const;
 
   // For reading parameters and writing hyperparameters.
   State& state();

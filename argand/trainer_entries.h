@@ -15,13 +15,21 @@ inline constexpr const char* kDataPrefix = "transient.data.";
 // Before a metric's name: its latest values. An epoch's step i has place i % steps_per_report.
 inline constexpr const char* kLogPrefix = "transient.log.";
 
-std::string TrainEntry(int64_t batch_size);
+// The examples of a batch that one rank takes. The first ranks take one more if need be, and one
+// that gets none repeats an example, with no weight.
+struct Shard {
+  static Shard Of(int64_t batch_size, int rank, int ranks);
+
+  int64_t first, size;
+};
+
+std::string TrainEntry(int64_t batch_size, int64_t shard_size);
 std::string EvaluateEntry(int64_t batch_size);
 
 // Returns the names of the metrics. Mistakes stay in the program's status.
 std::vector<std::string> AddTrainEntries(Program& program, const StepBuilder& train,
                                          const NamedArrays& data, const Epochs& epochs,
-                                         const TrainerOptions& options);
+                                         const TrainerOptions& options, int ranks);
 
 void AddEvaluateEntries(Program& program, const Epochs& epochs, const TrainerOptions& options);
 

@@ -216,20 +216,23 @@ absl::StatusOr<std::shared_ptr<Group>> Join() {
   return departure.group;
 }
 
+int CountIn(const char* variable) {
+  int count = 0;
+  const char* const text = std::getenv(variable);
+  return text != nullptr && absl::SimpleAtoi(text, &count) ? std::max(count, 1) : 1;
+}
+
 }  // namespace
 
+int RanksUnderMpirun() { return CountIn("OMPI_COMM_WORLD_SIZE"); }
+
 absl::StatusOr<std::shared_ptr<Group>> JoinMpi() {
-  const auto count_in = [](const char* variable) {
-    int count = 0;
-    const char* const text = std::getenv(variable);
-    return text != nullptr && absl::SimpleAtoi(text, &count) ? count : 0;
-  };
-  if (count_in("OMPI_COMM_WORLD_SIZE") > 1) {
+  if (RanksUnderMpirun() > 1) {
     static const auto& group = *new absl::StatusOr<std::shared_ptr<Group>>(Join());
     return group;
   }
   // Each would take itself for the only rank, and write the same files.
-  if (count_in("PMI_SIZE") > 1) {
+  if (CountIn("PMI_SIZE") > 1 || CountIn("SLURM_STEP_NUM_TASKS") > 1) {
     return absl::FailedPreconditionError(
         "these processes were started by another launcher than Open MPI's mpirun");
   }

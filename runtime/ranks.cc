@@ -57,6 +57,11 @@ absl::StatusOr<bool> OnAnyRank(Group& group, bool holds) {
   return any != 0;
 }
 
+absl::StatusOr<std::string> OwnPath(Group& group, const std::string& path) {
+  ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(group, path));
+  return group.rank() == 0 || path != first ? path : "";
+}
+
 absl::Status CheckSameProgram(Group& group, const Artifact& artifact, size_t entry) {
   std::vector<int64_t> prints(group.size());
   prints[group.rank()] = Fingerprint(artifact.program(), *artifact.program().entries[entry]);

@@ -15,6 +15,9 @@ absl::Status FromFirstRank(Group& group, const absl::Status& outcome);
 
 absl::StatusOr<bool> OnAnyRank(Group& group, bool holds);
 
+// `path`, or nothing where rank 0 writes that file for all.
+absl::StatusOr<std::string> OwnPath(Group& group, const std::string& path);
+
 // Fails unless all would run the same code on the same types. Initial values may differ.
 absl::Status CheckSameProgram(Group& group, const Artifact& artifact, size_t entry);
 

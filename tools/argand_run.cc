@@ -4,8 +4,10 @@
 #include <chrono>
 #include <climits>
 #include <iostream>
+#include <sstream>
 
 #include "runtime/data/safetensors.h"
+#include "runtime/ranks.h"
 #include "runtime/step.h"
 #include "support/status.h"
 #include "tools/argand_run_data.h"
@@ -45,6 +47,8 @@ struct Options {
   bool no_graph = false;
   bool inspect = false;
   bool help = false;
+  // Set by no flag.
+  std::shared_ptr<Group> group;
 };
 
 std::vector<Flag> FlagsFor(Options& options) {
@@ -154,8 +158,10 @@ absl::StatusOr<double> Replay(const Options& options, Step& step, NamedArrays& s
   ARGAND_RETURN_IF_ERROR(step.Synchronize());
   const bool prints = options.outputs.empty() && options.expect.empty();
   const int64_t period = (options.steps - 1) / kPrintedSteps + 1;
+  const int rank = options.group ? options.group->rank() : 0;
+  const int ranks = options.group ? options.group->size() : 1;
   const auto run = [&](int64_t index) {
-    for (Batches& input : inputs) ARGAND_RETURN_IF_ERROR(input.Feed(step, index));
+    for (Batches& input : inputs) ARGAND_RETURN_IF_ERROR(input.Feed(step, index * ranks + rank));
     ARGAND_RETURN_IF_ERROR(step.Replay());
     const bool last = index + 1 == options.steps;
     if (last) ARGAND_RETURN_IF_ERROR(step.Synchronize());
@@ -198,16 +204,38 @@ absl::Status DeliverResults(const Options& options, const State& state, NamedArr
   return CheckResults(options, stacks);
 }
 
-absl::Status Run(const Options& options) {
+// Under mpirun, rank 0 reads the state and prints, and writes the files that all ranks name.
+absl::Status JoinRanks(const Artifact& artifact, Options& options) {
+  ARGAND_ASSIGN_OR_RETURN(const size_t entry, artifact.FindEntry(options.entry));
+  if (artifact.signature().entries[entry].bytes_communicated == 0) {
+    if (RanksUnderMpirun() == 1) return absl::OkStatus();
+    std::cerr << "argand-run: note: the step is not data-parallel, so each process runs alone\n";
+    return absl::OkStatus();
+  }
+  ARGAND_ASSIGN_OR_RETURN(options.group, JoinMpi());
+  if (!options.group) return absl::OkStatus();
+  for (std::string* path : {&options.save, &options.outputs}) {
+    ARGAND_ASSIGN_OR_RETURN(*path, OwnPath(*options.group, *path));
+  }
+  if (options.group->rank() == 0) return absl::OkStatus();
+  options.state.clear();
+  options.expect.clear();
+  std::cout.rdbuf(new std::stringbuf());
+  return absl::OkStatus();
+}
+
+absl::Status Run(Options options) {
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Artifact::Load(options.artifact));
   if (options.inspect) {
     std::cout << Describe(artifact.signature());
     return absl::OkStatus();
   }
+  ARGAND_RETURN_IF_ERROR(JoinRanks(artifact, options));
   ARGAND_ASSIGN_OR_RETURN(
       const Device device,
       Device::Open({.kind = artifact.signature().target,
-                    .threads = static_cast<int>(std::min<int64_t>(options.threads, INT_MAX))}));
+                    .threads = static_cast<int>(std::min<int64_t>(options.threads, INT_MAX)),
+ .group = options.group}));
   State state(device);
   absl::StatusOr<Step> step =
       Step::Create(artifact, state, {.entry = options.entry, .use_graph = !options.no_graph});

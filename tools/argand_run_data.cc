@@ -78,7 +78,7 @@ absl::StatusOr<Batches> Batches::Split(const BufferSignature& input, Array data)
 }
 
 absl::Status Batches::Feed(Step& step, int64_t index) {
-  if (count_ == 1 && index > 0) return absl::OkStatus();
+  if (std::exchange(fed_, index % count_) == index % count_) return absl::OkStatus();
   const size_t bytes = batch_.bytes().size();
   std::ranges::copy(data_.bytes().subspan(index % count_ * bytes, bytes), batch_.bytes().begin());
   return step.SetInput(name_, batch_);

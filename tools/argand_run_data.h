@@ -25,7 +25,7 @@ class Batches {
  public:
   static absl::StatusOr<Batches> Split(const BufferSignature& input, Array data);
 
-  // Gives `step` its batch for replay `index`, wrapping around. Replays must come in order.
+  // Gives `step` the batch `index`, wrapping around.
   absl::Status Feed(Step& step, int64_t index);
 
  private:
@@ -34,6 +34,7 @@ class Batches {
   std::string name_;
   Array data_;
   int64_t count_;
+  int64_t fed_ = -1;
   Array batch_;
 };
 
