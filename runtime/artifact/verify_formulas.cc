@@ -1,6 +1,7 @@
 #include "runtime/artifact/verify_formulas.h"
 
 #include "runtime/artifact/checks.h"
+#include "runtime/artifact/verify.h"
 #include "support/dtype.h"
 
 namespace argand {
@@ -35,6 +36,7 @@ int64_t RoomFor(const schema::Operand& place, const schema::EntryT& entry,
                 const schema::ProgramT& program) {
   if (place.space() == schema::Space::Arena) return entry.arena_bytes;
   if (place.space() == schema::Space::Constants) return std::ssize(program.constants);
+  if (place.space() == schema::Space::World) return sizeof(World);
   if (place.space() != schema::Space::Named || place.buffer() >= entry.buffers.size()) return -1;
   const schema::NamedBufferT& buffer = *entry.buffers[place.buffer()];
   return ElementCount(buffer.shape) * ByteSize(static_cast<DType>(buffer.dtype));
