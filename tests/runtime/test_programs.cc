@@ -72,7 +72,7 @@ BorrowedBuffer Lend(DeviceKind kind, const Array& value) {
     return {copy->bytes().data(), value.dtype(), value.shape(), copy};
   }
   // A queue of its own, as another framework would have.
-  const std::shared_ptr<Backend> lender = cuda::OpenBackend(0).value();
+  const std::shared_ptr<Backend> lender = cuda::OpenBackend(0, nullptr).value();
   const Memory memory = lender->Allocate(std::ssize(value.bytes())).value();
   if (!lender->Write(memory.get(), value.bytes()).ok() || !lender->Synchronize().ok()) std::abort();
   return {memory.get(), value.dtype(), value.shape(), memory};
@@ -82,7 +82,7 @@ Array ContentsOf(DeviceKind kind, const BorrowedBuffer& memory) {
   Array value(memory.dtype, memory.shape);
   if (kind == DeviceKind::kCpu) {
     std::memcpy(value.bytes().data(), memory.data, value.bytes().size());
-  } else if (!cuda::OpenBackend(0).value()->Read(value.bytes(), memory.data).ok()) {
+  } else if (!cuda::OpenBackend(0, nullptr).value()->Read(value.bytes(), memory.data).ok()) {
     std::abort();
   }
   return value;
