@@ -9,6 +9,7 @@ add_custom_target(argand_schema DEPENDS ${schema_header})
 
 argand_library(argand_artifact
   SOURCES artifact/artifact.cc artifact/signature.cc artifact/verify.cc ${schema_header}
+          artifact/layout.cc
           artifact/verify_convolution.cc artifact/verify_formulas.cc artifact/verify_products.cc
   PUBLIC argand_support)
 add_dependencies(argand_artifact argand_schema)
@@ -16,7 +17,7 @@ add_dependencies(argand_artifact argand_schema)
 argand_library(argand_runtime
   SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc mpi.cc ranks.cc state.cc step.cc
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
-          cpu/thread_pool.cc data/npy.cc data/safetensors.cc
+          cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref nlohmann_json::nlohmann_json
           Threads::Threads ${CMAKE_DL_LIBS})

@@ -15,6 +15,41 @@ std::vector<BufferSignature> LastingBuffers(const State& state) {
   return buffers;
 }
 
+absl::StatusOr<Array> ConvertWholeNumbers(const Array& floats, DType dtype) {
+  Array whole(DType::kI64, floats.shape());
+  const std::span<int64_t> values = whole.values<int64_t>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double value = floats.at(i).real();
+    if (value != std::trunc(value) || std::abs(value) >= 0x1p63) {
+      return InvalidArgument(value, " is no ", NameOf(dtype));
+    }
+    values[i] = static_cast<int64_t>(value);
+  }
+  return whole.ConvertTo(dtype);
+}
+
+template <typename T>
+int InfiniteParts(T value) {
+  if constexpr (IsComplex(DTypeOf<T>())) {
+    return std::isinf(value.real()) + std::isinf(value.imag());
+  } else {
+    return std::isinf(static_cast<double>(value));
+  }
+}
+
+absl::Status CheckNoOverflow(const Array& stored, const Array& converted) {
+  return VisitDType(converted.dtype(), [&]<typename T>(T) {
+    const std::span<const T> values = converted.values<T>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const int infinite = InfiniteParts(values[i]);
+      if (infinite > 0 && infinite > InfiniteParts(stored.at(i))) {
+        return InvalidArgument("element ", i, " is too large for ", NameOf(converted.dtype()));
+      }
+    }
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 
 absl::Status SaveCheckpoint(const State& state, const std::string& path) {
@@ -49,16 +84,10 @@ absl::Status LoadCheckpoint(State& state, const std::string& path) {
 }
 
 absl::StatusOr<Array> ConvertStored(const Array& stored, DType dtype) {
-  if (!IsFloat(stored.dtype()) || !IsInteger(dtype)) return stored.ConvertTo(dtype);
-  Array whole(DType::kI64, stored.shape());
-  for (int64_t i = 0; i < stored.size(); ++i) {
-    const double value = stored.at(i).real();
-    if (value != std::trunc(value) || std::abs(value) >= 0x1p63) {
-      return InvalidArgument(value, " is no ", NameOf(dtype));
-    }
-    whole.values<int64_t>()[i] = static_cast<int64_t>(value);
-  }
-  return whole.ConvertTo(dtype);
+  if (IsFloat(stored.dtype()) && !IsInexact(dtype)) return ConvertWholeNumbers(stored, dtype);
+  ARGAND_ASSIGN_OR_RETURN(Array converted, stored.ConvertTo(dtype));
+  ARGAND_RETURN_IF_ERROR(CheckNoOverflow(stored, converted));
+  return converted;
 }
 
 }  // namespace argand

@@ -19,7 +19,8 @@ absl::StatusOr<NamedArrays> ReadCheckpoint(const State& state, const std::string
 // Writes all of those values, or none. Steps need no new capture.
 absl::Status LoadCheckpoint(State& state, const std::string& path);
 
-// As Array::ConvertTo, but whole floats may become integers: PyTorch keeps `step` in f32.
+// As Array::ConvertTo, but whole floats may become integers (PyTorch keeps `step` in f32), and a
+// finite number may not become an infinity.
 absl::StatusOr<Array> ConvertStored(const Array& stored, DType dtype);
 
 }  // namespace argand

@@ -1,4 +1,4 @@
 argand_library(argand_support
-  SOURCES array.cc dtype.cc file.cc precision.cc scalars.cc
+  SOURCES array.cc dtype.cc file.cc limits.cc memory_file.cc parse_file.cc precision.cc scalars.cc
   PUBLIC absl::status absl::statusor absl::strings absl::str_format
   PRIVATE absl::cleanup)

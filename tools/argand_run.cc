@@ -269,6 +269,9 @@ int RunCommandLine(std::span<char* const> arguments) {
     return 2;
   }
   options.artifact = files->front();
+  if (IsStandardOutput(options.save) || IsStandardOutput(options.outputs)) {
+    std::cout.rdbuf(std::cerr.rdbuf());
+  }
   const absl::Status status = Run(options);
   if (!status.ok()) std::cerr << "argand-run: " << status.message() << '\n';
   return status.ok() ? 0 : 1;

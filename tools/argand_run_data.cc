@@ -1,12 +1,15 @@
 #include "tools/argand_run_data.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "runtime/checkpoint.h"
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
-#include "support/status.h"
+#include "support/parse_file.h"
 
 namespace argand {
 namespace {
@@ -15,7 +18,9 @@ absl::StatusOr<NamedArrays> ReadDirectory(const std::string& path) {
   NamedArrays arrays;
   std::error_code error;
   for (const auto& file : std::filesystem::directory_iterator(path, error)) {
-    if (file.path().extension() != ".npy") continue;
+    // macOS puts a file's attributes into "._NAME" when it copies to another system.
+    if (file.path().extension() != ".npy" || file.path().filename().string().starts_with("._"))
+      continue;
     ARGAND_ASSIGN_OR_RETURN(arrays[file.path().stem()], ReadNpy(file.path()));
   }
   if (error) return absl::ErrnoToStatus(error.value(), "cannot read " + path);
@@ -39,14 +44,17 @@ int64_t CountBatches(const Shape& batch, const Shape& data) {
 absl::StatusOr<NamedArrays> ReadTensors(const std::string& path,
                                         const std::vector<std::string>& names) {
   if (std::error_code error; std::filesystem::is_directory(path, error)) return ReadDirectory(path);
-  if (!path.ends_with(".npy")) return ReadSafetensors(path);
-  if (names.size() != 1) {
-    return InvalidArgument(path, ": an .npy file holds one tensor, but there are ", names.size(),
-                           " to give; use a directory of NAME.npy files, or safetensors");
-  }
-  NamedArrays arrays;
-  ARGAND_ASSIGN_OR_RETURN(arrays[names.front()], ReadNpy(path));
-  return arrays;
+  return ParseFile(path, [&](std::string_view bytes) -> absl::StatusOr<NamedArrays> {
+    // By the contents too, since a pipe has no extension.
+    if (!path.ends_with(".npy") && !bytes.starts_with(kNpyMagic)) return ParseSafetensors(bytes);
+    if (names.size() != 1) {
+      return InvalidArgument("an .npy file holds one tensor, but there are ", names.size(),
+                             " to give; use a directory of NAME.npy files, or safetensors");
+    }
+    NamedArrays arrays;
+    ARGAND_ASSIGN_OR_RETURN(arrays[names.front()], ParseNpy(bytes));
+    return arrays;
+  });
 }
 
 absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
@@ -57,14 +65,18 @@ absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
   for (const BufferSignature& buffer : wanted) {
     const auto found = arrays.find(buffer.name);
     if (found == arrays.end() || found->second.dtype() == buffer.dtype) continue;
-    absl::StatusOr<Array> converted = buffer.role == BufferRole::kState
-                                          ? ConvertStored(found->second, buffer.dtype)
-                                          : found->second.ConvertTo(buffer.dtype);
+    absl::StatusOr<Array> converted = ConvertStored(found->second, buffer.dtype);
     ARGAND_RETURN_IF_ERROR(
         WithContext(converted.status(), path + ": tensor '" + buffer.name + "'"));
     found->second = *std::move(converted);
   }
   return arrays;
+}
+
+bool IsStandardOutput(const std::string& path) {
+  struct stat named{}, output{};
+  return stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+         !S_ISCHR(output.st_mode) && named.st_dev == output.st_dev && named.st_ino == output.st_ino;
 }
 
 Batches::Batches(const BufferSignature& input, Array data, int64_t count)

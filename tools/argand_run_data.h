@@ -20,6 +20,9 @@ absl::StatusOr<NamedArrays> ReadTensors(const std::string& path,
 absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
                                            const std::vector<BufferSignature>& wanted);
 
+// Whether writing to `path` would mix with what is printed, in a pipe or a file.
+bool IsStandardOutput(const std::string& path);
+
 // One input's batches, concatenated along axis 0.
 class Batches {
  public:

@@ -9,10 +9,11 @@
 #define XXH_INLINE_ALL
 #include "xxhash.h"
 
+#include "runtime/artifact/layout.h"
 #include "runtime/artifact/schema_generated.h"
 #include "runtime/artifact/verify.h"
 #include "support/file.h"
-#include "support/status.h"
+#include "support/parse_file.h"
 
 namespace argand {
 namespace {
@@ -34,43 +35,47 @@ constexpr size_t kMaxPayloadBytes = size_t{1792} << 20;
 
 uint64_t Checksum(std::string_view body) { return XXH64(body.data(), body.size(), /*seed=*/0); }
 
-template <typename... Parts>
-absl::Status Damaged(const Parts&... parts) {
-  return absl::DataLossError(absl::StrCat("the artifact is ", parts...));
-}
-
 absl::StatusOr<std::string_view> CheckedBody(std::string_view file) {
   if (!kMagic.starts_with(file.substr(0, kMagic.size()))) {
-    return InvalidArgument("this is not an Argand artifact");
+    return WrongKindOfFile("an Argand artifact", file);
   }
   Header header{};
-  if (file.size() < sizeof header) return Damaged("truncated: it has ", file.size(), " bytes");
+  if (file.size() < sizeof header)
+    return Damaged("the artifact is truncated: it has ", file.size(), " bytes");
   std::memcpy(&header, file.data(), sizeof header);
   if (header.version > kFormatVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("the artifact has format version ", header.version,
                      ", which is newer than this runtime's version ", kFormatVersion));
   }
-  if (header.version == 0) return Damaged("corrupt: its format version is 0");
+  if (header.version == 0) return Damaged("the artifact is corrupt: its format version is 0");
   const std::string_view body = file.substr(sizeof header);
   if (body.size() != header.body_bytes) {
-    return Damaged(body.size() < header.body_bytes ? "truncated" : "corrupt", ": its body has ",
-                   body.size(), " bytes, but its header says ", header.body_bytes);
+    return Damaged("the artifact is ", body.size() < header.body_bytes ? "truncated" : "corrupt",
+                   ": its body has ", body.size(), " bytes, but its header says ",
+                   header.body_bytes);
   }
-  if (Checksum(body) != header.body_checksum) return Damaged("corrupt: its checksum is wrong");
+  if (Checksum(body) != header.body_checksum)
+    return Damaged("the artifact is corrupt: its checksum is wrong");
   return body;
 }
 
 absl::StatusOr<schema::ProgramT> Unpack(std::string_view body) {
-  if (body.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return Damaged("corrupt: it exceeds 2 GiB");
+  if (body.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    return Damaged("the artifact is corrupt: it exceeds 2 GiB");
   std::vector<uint8_t> aligned_copy;
   const auto* data = reinterpret_cast<const uint8_t*>(body.data());
   if (reinterpret_cast<uintptr_t>(data) % alignof(int64_t) != 0) {
     aligned_copy.assign(body.begin(), body.end());
     data = aligned_copy.data();
   }
-  flatbuffers::Verifier verifier(data, body.size(), /*_max_depth=*/16, /*_max_tables=*/body.size());
-  if (!schema::VerifyProgramBuffer(verifier)) return Damaged("corrupt: its tables are malformed");
+  // A table and the offset that leads to it take 8 bytes or more.
+  flatbuffers::Verifier verifier(data, body.size(), /*_max_depth=*/16,
+                                 /*_max_tables=*/body.size() / 8);
+  if (!schema::VerifyProgramBuffer(verifier) ||
+      !HasPlainLayout(*schema::GetProgram(data), body.size())) {
+    return Damaged("the artifact is corrupt: its tables are malformed");
+  }
   schema::ProgramT program;
   schema::GetProgram(data)->UnPackTo(&program);
   return program;
@@ -125,9 +130,7 @@ absl::StatusOr<Artifact> Artifact::FromBytes(std::string_view bytes) {
 }
 
 absl::StatusOr<Artifact> Artifact::Load(const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  absl::StatusOr<Artifact> artifact = FromBytes(bytes);
-  return artifact.ok() ? artifact : WithContext(artifact.status(), path);
+  return ParseFile(path, FromBytes);
 }
 
 absl::StatusOr<std::string> Artifact::ToBytes() const {

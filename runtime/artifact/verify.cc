@@ -13,6 +13,7 @@
 #include "runtime/artifact/verify_formulas.h"
 #include "runtime/artifact/verify_products.h"
 #include "support/dtype.h"
+#include "support/limits.h"
 #include "support/status.h"
 
 namespace argand {
@@ -36,8 +37,7 @@ absl::Status VerifyBuffer(const schema::NamedBufferT& buffer) {
   ARGAND_RETURN_IF_ERROR(CheckKnown("role", buffer.role));
   ARGAND_RETURN_IF_ERROR(CheckKnown("dtype", buffer.dtype));
   if (buffer.name.empty()) return InvalidArgument("the name is empty");
-  if (CheckedByteSize(TypeOf(buffer), buffer.shape)) return absl::OkStatus();
-  return InvalidArgument(TypeName(TypeOf(buffer), buffer.shape), " is not a possible type");
+  return CheckTensorLimits(TypeOf(buffer), buffer.shape);
 }
 
 absl::Status VerifyFft(const schema::FftT& fft, const std::vector<schema::Operand>& operands) {

@@ -6,10 +6,14 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "support/interrupts.h"
+
 namespace argand::cpu {
 
 absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Start(int threads) {
   std::unique_ptr<ThreadPool> pool(new ThreadPool(threads));
+  // Interrupts are for the threads of the application, which may be holding them back.
+  const InterruptsHeld held;
   try {
     for (int thread = 1; thread < threads; ++thread) {
       pool->workers_[thread - 1].thread = std::thread(&ThreadPool::Serve, pool.get(), thread);

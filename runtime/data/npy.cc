@@ -9,37 +9,24 @@
 #include "absl/strings/strip.h"
 
 #include "runtime/data/stored_array.h"
-#include "support/file.h"
-#include "support/status.h"
+#include "support/parse_file.h"
 
 namespace argand {
 namespace {
 
-constexpr std::string_view kMagic = "\223NUMPY";
 constexpr size_t kVersionBytes = 2;
-// NumPy's own limit.
-constexpr size_t kMaxRank = 64;
-
-// By NumPy's codes: a kind, and a size in bytes.
-constexpr std::array<std::pair<absl::string_view, DType>, 9> kTypeCodes = {{{"b1", DType::kBool},
-                                                                            {"u1", DType::kU8},
-                                                                            {"i4", DType::kI32},
-                                                                            {"i8", DType::kI64},
-                                                                            {"f2", DType::kF16},
-                                                                            {"f4", DType::kF32},
-                                                                            {"f8", DType::kF64},
-                                                                            {"c8", DType::kC64},
-                                                                            {"c16", DType::kC128}}};
+// NumPy's header for an array of numbers takes under 2 KB.
+constexpr size_t kMaxHeaderBytes = 1 << 20;
 
 struct Header {
-  DType dtype;
+  const StoredType* type;
   bool big_endian;
   bool fortran_order;
   Shape shape;
 };
 
 absl::Status Malformed(const char* key) {
-  return absl::DataLossError(absl::StrCat("the .npy header has no valid '", key, "'"));
+  return Damaged("the .npy header is corrupt: it has no valid '", key, "'");
 }
 
 // In a Python dictionary with no spaces, the text of `key`'s value between `open` and `close`.
@@ -61,12 +48,13 @@ absl::Status ParseDescr(const std::string& dictionary, Header& header) {
   ARGAND_ASSIGN_OR_RETURN(const std::string descr, ValueOf(dictionary, "descr", "'", "'"));
   header.big_endian = descr.starts_with('>');
   const std::string code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const auto& [known, dtype] : kTypeCodes) {
-    if (code != known) continue;
-    header.dtype = dtype;
-    return absl::OkStatus();
+  const auto found = std::ranges::find(StoredTypes(), code, &StoredType::npy_code);
+  if (code.empty() || found == StoredTypes().end()) {
+    return InvalidArgument("Argand has no dtype for NumPy's '",
+                           absl::CHexEscape(descr.substr(0, 32)), "'");
   }
-  return InvalidArgument("Argand has no dtype for NumPy's '", absl::CHexEscape(descr), "'");
+  header.type = &*found;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Header> ParseHeader(std::string_view text) {
@@ -82,19 +70,19 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
   ARGAND_ASSIGN_OR_RETURN(const std::string sizes, ValueOf(dictionary, "shape", "(", ")"));
   for (absl::string_view size : absl::StrSplit(sizes, ',', absl::SkipEmpty())) {
     // Python 2 wrote long integers with an L.
-    if (header.shape.size() == kMaxRank ||
-        !absl::SimpleAtoi(absl::StripSuffix(size, "L"), &header.shape.emplace_back())) {
+    if (!absl::SimpleAtoi(absl::StripSuffix(size, "L"), &header.shape.emplace_back())) {
       return Malformed("shape");
     }
   }
   return header;
 }
 
-void SwapBytes(Array& array) {
-  const size_t width = ByteSize(RealOf(array.dtype()));
-  for (size_t i = 0; i < array.bytes().size(); i += width) {
-    std::ranges::reverse(array.bytes().subspan(i, width));
+absl::StatusOr<Array> FromBigEndian(const Header& header, std::string bytes) {
+  const size_t width = header.type->bytes / (IsComplex(header.type->dtype) ? 2 : 1);
+  for (size_t end = width; end <= bytes.size(); end += width) {
+    std::reverse(bytes.begin() + (end - width), bytes.begin() + end);
   }
+  return ArrayFromBytes(*header.type, header.shape, bytes);
 }
 
 // `stored` has the right shape, but its first axis varies fastest.
@@ -116,35 +104,34 @@ Array FromFortranOrder(const Array& stored) {
 
 // Takes `count` bytes off the front of `bytes`.
 absl::StatusOr<std::string_view> Take(std::string_view& bytes, size_t count) {
-  if (bytes.size() < count) return absl::DataLossError("the file is truncated within its header");
+  if (bytes.size() < count) return Damaged("the file is truncated within its header");
   return std::exchange(bytes, bytes.substr(count)).substr(0, count);
 }
 
 }  // namespace
 
 absl::StatusOr<Array> ParseNpy(std::string_view bytes) {
-  if (!bytes.starts_with(kMagic)) return InvalidArgument("this is not an .npy file");
-  bytes.remove_prefix(kMagic.size());
+  if (!kNpyMagic.starts_with(bytes.substr(0, kNpyMagic.size()))) {
+    return WrongKindOfFile("an .npy file", bytes);
+  }
+  ARGAND_RETURN_IF_ERROR(Take(bytes, kNpyMagic.size()).status());
   ARGAND_ASSIGN_OR_RETURN(const std::string_view version, Take(bytes, kVersionBytes));
   const int major = static_cast<uint8_t>(version[0]);
   if (major < 1 || major > 3) {
     return InvalidArgument("the file has .npy version ", major, ", but Argand reads 1 to 3");
   }
   ARGAND_ASSIGN_OR_RETURN(const std::string_view length, Take(bytes, major == 1 ? 2 : 4));
+  if (LittleEndian(length) > kMaxHeaderBytes) return Malformed("length");
   ARGAND_ASSIGN_OR_RETURN(const std::string_view text, Take(bytes, LittleEndian(length)));
   ARGAND_ASSIGN_OR_RETURN(const Header header, ParseHeader(text));
 
-  ARGAND_ASSIGN_OR_RETURN(Array array, ArrayFromBytes(header.dtype, header.shape, bytes));
-  if (header.big_endian) SwapBytes(array);
+  ARGAND_ASSIGN_OR_RETURN(Array array, header.big_endian
+                                           ? FromBigEndian(header, std::string(bytes))
+                                           : ArrayFromBytes(*header.type, header.shape, bytes));
   if (header.fortran_order) return FromFortranOrder(array);
   return array;
 }
 
-absl::StatusOr<Array> ReadNpy(const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  absl::StatusOr<Array> array = ParseNpy(bytes);
-  ARGAND_RETURN_IF_ERROR(WithContext(array.status(), path));
-  return array;
-}
+absl::StatusOr<Array> ReadNpy(const std::string& path) { return ParseFile(path, ParseNpy); }
 
 }  // namespace argand

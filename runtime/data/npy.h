@@ -1,4 +1,6 @@
 // NumPy's .npy format: versions 1 to 3, either order of axes and either order of bytes.
+//
+// Integers of a type that Argand lacks become i32 or i64.
 #pragma once
 
 #include <string>

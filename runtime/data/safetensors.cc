@@ -1,13 +1,12 @@
 #include "runtime/data/safetensors.h"
 
 #include <algorithm>
-#include <array>
 
 #include "nlohmann/json.hpp"
 
 #include "runtime/data/stored_array.h"
 #include "support/file.h"
-#include "support/status.h"
+#include "support/parse_file.h"
 
 namespace argand {
 namespace {
@@ -17,21 +16,16 @@ using Json = nlohmann::json;
 constexpr size_t kLengthBytes = 8;
 // The format's own limit.
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+// A header has 3 levels, and readers ignore fields that they do not know.
+constexpr int kMaxDepth = 16;
 constexpr const char* kMetadata = "__metadata__";
 constexpr const char* kDTypeKeyPrefix = "argand.dtype.";
-
-// In the order of DType, up to c64.
-constexpr std::array<std::string_view, 9> kStoredNames = {"BOOL", "U8",  "I32", "I64", "F16",
-                                                          "BF16", "F32", "F64", "C64"};
-
-template <typename... Parts>
-absl::Status Damaged(const Parts&... parts) {
-  return absl::DataLossError(absl::StrCat(parts...));
-}
+// Files of version 1 leave it out.
+constexpr const char* kVersionKey = "argand.version";
 
 struct StoredTensor {
   std::string name;
-  DType dtype;
+  const StoredType* type;
   Shape shape;
   size_t begin;
   size_t end;
@@ -55,39 +49,62 @@ absl::StatusOr<std::vector<int64_t>> Sizes(const Json& tensor, const char* key) 
   return Damaged("'", key, "' is not a list of sizes");
 }
 
-absl::StatusOr<DType> StoredDType(const Json& tensor) {
+absl::StatusOr<const StoredType*> TypeOf(const Json& tensor) {
   const auto* name = Member(tensor, "dtype").get_ptr<const std::string*>();
-  if (name == nullptr) return Damaged("it has no dtype");
-  const auto* found = std::ranges::find(kStoredNames, *name);
-  if (found == kStoredNames.end()) return InvalidArgument("Argand has no dtype ", *name);
-  return kAllDTypes[found - kStoredNames.begin()];
+  if (name == nullptr || name->empty()) return Damaged("it has no dtype");
+  const auto found = std::ranges::find(StoredTypes(), *name, &StoredType::safetensors_name);
+  if (found == StoredTypes().end()) return InvalidArgument("Argand has no dtype ", *name);
+  return &*found;
 }
 
 absl::StatusOr<StoredTensor> Describe(const std::string& name, const Json& header) {
   const Json& description = Member(header, name);
   StoredTensor tensor{.name = name};
-  ARGAND_ASSIGN_OR_RETURN(tensor.dtype, StoredDType(description));
+  ARGAND_ASSIGN_OR_RETURN(tensor.type, TypeOf(description));
   ARGAND_ASSIGN_OR_RETURN(tensor.shape, Sizes(description, "shape"));
   ARGAND_ASSIGN_OR_RETURN(const std::vector<int64_t> range, Sizes(description, "data_offsets"));
   if (range.size() != 2 || range[0] > range[1]) return Damaged("'data_offsets' is not a range");
   tensor.begin = range[0];
   tensor.end = range[1];
 
-  if (Member(Member(header, kMetadata), kDTypeKeyPrefix + name) == "c128") {
-    if (tensor.dtype != DType::kF64 || tensor.shape.empty() || tensor.shape.back() != 2) {
-      return Damaged("it is marked as c128, but is stored as ",
-                     TypeName(tensor.dtype, tensor.shape));
-    }
-    tensor.dtype = DType::kC128;
-    tensor.shape.pop_back();
+  const Json& mark = Member(Member(header, kMetadata), kDTypeKeyPrefix + name);
+  if (mark.is_null()) return tensor;
+  if (mark != "c128") {
+    return InvalidArgument("it is marked as ", mark.dump(), ", which is unknown to this runtime");
   }
+  if (tensor.type->dtype != DType::kF64 || tensor.shape.empty() || tensor.shape.back() != 2) {
+    return Damaged("it is marked as c128, but is not F64 with a last axis of 2");
+  }
+  tensor.type = &StoredTypeOf(DType::kC128);
+  tensor.shape.pop_back();
   return tensor;
+}
+
+// The JSON library sets no limit, and spends about 80 bytes on each bracket that is open.
+bool NestsTooDeeply(std::string_view json) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json.size() && depth <= kMaxDepth; ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+  }
+  return depth > kMaxDepth;
 }
 
 // In the order of their data.
 absl::StatusOr<std::vector<StoredTensor>> ParseHeader(std::string_view text) {
+  if (NestsTooDeeply(text))
+    return Damaged("the safetensors header is corrupt: it nests too deeply");
   const Json header = Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) return Damaged("the safetensors header is not a JSON object");
+  if (!header.is_object())
+    return Damaged("the safetensors header is corrupt: it is not a JSON object");
+  if (const Json& version = Member(Member(header, kMetadata), kVersionKey);
+      !version.is_null() && version != "1") {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the file has ", kVersionKey, " ", version.dump(), ", but this runtime reads version 1"));
+  }
   std::vector<StoredTensor> tensors;
   for (const auto& member : header.items()) {
     if (member.key() == kMetadata) continue;
@@ -118,7 +135,9 @@ absl::Status CheckTiling(const std::vector<StoredTensor>& tensors, size_t data_b
 
 absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view bytes) {
   const uint64_t header_bytes = LittleEndian(bytes.substr(0, kLengthBytes));
-  if (header_bytes > kMaxHeaderBytes) return InvalidArgument("this is not a safetensors file");
+  if (header_bytes > kMaxHeaderBytes || (header_bytes == 0 && bytes.size() >= kLengthBytes)) {
+    return WrongKindOfFile("a safetensors file", bytes);
+  }
   if (bytes.size() < kLengthBytes + header_bytes) {
     return Damaged("the file is truncated: it ends within its header, after ", bytes.size(),
                    " bytes");
@@ -131,7 +150,7 @@ absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view bytes) {
   NamedArrays arrays;
   for (const StoredTensor& tensor : tensors) {
     absl::StatusOr<Array> array = ArrayFromBytes(
-        tensor.dtype, tensor.shape, data.substr(tensor.begin, tensor.end - tensor.begin));
+        *tensor.type, tensor.shape, data.substr(tensor.begin, tensor.end - tensor.begin));
     ARGAND_RETURN_IF_ERROR(WithContext(array.status(), "tensor '" + tensor.name + "'"));
     arrays.emplace(tensor.name, *std::move(array));
   }
@@ -158,7 +177,7 @@ absl::StatusOr<std::string> SerialiseSafetensors(const NamedArrays& arrays) {
       dtype = DType::kF64;
       shape.push_back(2);
     }
-    header[name] = {{"dtype", kStoredNames[static_cast<size_t>(dtype)]},
+    header[name] = {{"dtype", StoredTypeOf(dtype).safetensors_name},
                     {"shape", shape},
                     {"data_offsets", {end, end + array.bytes().size()}}};
     end += array.bytes().size();
@@ -183,10 +202,7 @@ absl::StatusOr<std::string> SerialiseSafetensors(const NamedArrays& arrays) {
 }
 
 absl::StatusOr<NamedArrays> ReadSafetensors(const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  absl::StatusOr<NamedArrays> arrays = ParseSafetensors(bytes);
-  ARGAND_RETURN_IF_ERROR(WithContext(arrays.status(), path));
-  return arrays;
+  return ParseFile(path, ParseSafetensors);
 }
 
 absl::Status WriteSafetensors(const std::string& path, const NamedArrays& arrays) {

@@ -1,7 +1,8 @@
 // The safetensors format, for state, data and outputs.
 //
 // It has no complex128: such a tensor is stored as F64 with a last axis of 2, and the metadata
-// maps "argand.dtype.NAME" to "c128".
+// maps "argand.dtype.NAME" to "c128". Integers of a type that Argand lacks become i32 or i64, and
+// 8-bit floats become f16.
 #pragma once
 
 #include <string>

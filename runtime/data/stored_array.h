@@ -1,36 +1,37 @@
-// What the readers of tensor files share.
+// What the readers of tensor files share: the types of elements that files have, and decoding.
 #pragma once
 
-#include <algorithm>
+#include <span>
 #include <string_view>
 
+#include "absl/status/statusor.h"
+
 #include "support/array.h"
-#include "support/status.h"
 
 namespace argand {
 
-// Checks the type against the bytes before allocating, so a damaged header cannot ask for much.
-inline absl::StatusOr<Array> ArrayFromBytes(DType dtype, Shape shape, std::string_view bytes) {
-  const std::optional<int64_t> size = CheckedByteSize(dtype, shape);
-  if (!size) return InvalidArgument(TypeName(dtype, shape), " is not a possible type");
-  if (*size != std::ssize(bytes)) {
-    return absl::DataLossError(absl::StrCat(TypeName(dtype, shape), " takes ", *size,
-                                            " bytes, but the file has ", bytes.size(), " for it"));
-  }
-  Array array(dtype, std::move(shape));
-  std::ranges::copy(std::as_bytes(std::span(bytes)), array.bytes().begin());
-  if (dtype == DType::kBool) {
-    // NumPy takes any other byte as true, but kernels count on 0 or 1.
-    for (std::byte& value : array.bytes()) value = std::min(value, std::byte{1});
-  }
-  return array;
+struct StoredType {
+  // Empty where the format lacks the type.
+  std::string_view safetensors_name;
+  std::string_view npy_code;
+  int64_t bytes;
+  // The narrowest that holds the values.
+  DType dtype;
+  // Fills `array` from little-endian elements.
+  absl::Status (*decode)(std::string_view bytes, Array& array);
+};
+
+// Argand's own dtypes come first, in their order.
+std::span<const StoredType> StoredTypes();
+
+inline const StoredType& StoredTypeOf(DType dtype) {
+  return StoredTypes()[static_cast<size_t>(dtype)];
 }
 
-inline uint64_t LittleEndian(std::string_view bytes) {
-  uint64_t value = 0;
-  for (size_t i = 0; i < bytes.size(); ++i)
-    value |= uint64_t{static_cast<uint8_t>(bytes[i])} << 8 * i;
-  return value;
-}
+// Checks the shape against the bytes before allocating, so a damaged header cannot ask for much.
+absl::StatusOr<Array> ArrayFromBytes(const StoredType& type, Shape shape, std::string_view bytes);
+
+// Of at most 8 bytes.
+uint64_t LittleEndian(std::string_view bytes);
 
 }  // namespace argand

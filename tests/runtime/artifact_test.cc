@@ -1,6 +1,7 @@
 #include "runtime/artifact/artifact.h"
 
 #include "support/file.h"
+#include "tests/runtime/artifact_file.h"
 #include "tests/runtime/program_builder.h"
 #include "tests/support/scratch_directory.h"
 #include "tests/support/status_matchers.h"
@@ -101,6 +102,24 @@ TEST_F(ArtifactTest, RefusesEveryTruncationAndEveryChangedByte) {
   }
 }
 
+TEST_F(ArtifactTest, RefusesAFileThatUnpacksToMoreThanItsSize) {
+  const auto load = [&](size_t sharers) {
+    flatbuffers::FlatBufferBuilder file;
+    const auto entries = file.CreateVector({schema::Entry::Pack(file, &builder_.entry())});
+    const auto features =
+        file.CreateVector(std::vector(sharers, file.CreateString(std::string(1000, 'x'))));
+    schema::ProgramBuilder program(file);
+    program.add_target(schema::Target::Cuda);
+    program.add_entries(entries);
+    program.add_cpu_features(features);
+    file.Finish(program.Finish());
+    return Artifact::FromBytes(
+        ArtifactFile({reinterpret_cast<const char*>(file.GetBufferPointer()), file.GetSize()}));
+  };
+  EXPECT_OK(load(1));
+  EXPECT_THAT(load(10), FailsWith("its tables are malformed"));
+}
+
 TEST_F(ArtifactTest, NamesTheFileAndTheCause) {
   const std::string path = directory_ / "m.argand";
   std::string bytes = Bytes();
@@ -160,7 +179,9 @@ TEST_F(ArtifactTest, RefusesWorkForAnotherTarget) {
 TEST_F(ArtifactTest, RefusesImpossibleTypes) {
   schema::NamedBufferT& x = *builder_.entry().buffers[1];
   x.shape = {INT64_MAX, 2};
-  EXPECT_THAT(Build(), FailsWith("is not a possible type"));
+  EXPECT_THAT(Build(), FailsWith("is too large"));
+  x.shape = Shape(65, 1);
+  EXPECT_THAT(Build(), FailsWith("has 65 axes, but the limit is 64"));
   x.dtype = static_cast<schema::DType>(10);
   EXPECT_THAT(Build(), FailsWith("buffer 'x': dtype 10 is unknown"));
 }

@@ -1,3 +1,4 @@
+#include "runtime/checkpoint.h"
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
 #include "support/file.h"
@@ -39,7 +40,7 @@ TEST(SafetensorsTest, StoresComplex128AsMarkedPairs) {
 TEST(SafetensorsTest, RefusesDamagedHeaders) {
   EXPECT_THAT(ParseOne("7", 0), FailsWith("tensor 't': it has no dtype"));
   EXPECT_THAT(ParseOne("{", 0), FailsWith("not a JSON object"));
-  EXPECT_THAT(ParseOne(R"({"dtype":"U16"})", 0), FailsWith("no dtype U16"));
+  EXPECT_THAT(ParseOne(R"({"dtype":"F4"})", 0), FailsWith("no dtype F4"));
   EXPECT_THAT(ParseOne(R"({"dtype":"F32","shape":[-1]})", 0), FailsWith("'shape' is not a list"));
   EXPECT_THAT(ParseOne(R"({"dtype":"U8","shape":[],"data_offsets":[1,0]})", 1),
               FailsWith("not a range"));
@@ -48,7 +49,8 @@ TEST(SafetensorsTest, RefusesDamagedHeaders) {
   EXPECT_THAT(ParseOne(R"({"dtype":"U8","shape":[1000000000000],"data_offsets":[0,4]})", 4),
               FailsWith("takes 1000000000000 bytes, but the file has 4"));
   EXPECT_THAT(ParseOne(R"({"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]})", 0),
-              FailsWith("not a possible type"));
+              FailsWith("is too large: the limit is 256 TiB"));
+  EXPECT_THAT(ParseOne(std::string(1000, '['), 0), FailsWith("nests too deeply"));
   EXPECT_THAT(ParseSafetensors("plain text"), FailsWith("not a safetensors file"));
 }
 
@@ -61,6 +63,40 @@ TEST(SafetensorsTest, RefusesEveryTruncationByName) {
   }
   ASSERT_OK(WriteFileAtomically(path, bytes.substr(0, 20)));
   EXPECT_THAT(ReadSafetensors(path), FailsWith(path + ": the file is truncated"));
+}
+
+TEST(SafetensorsTest, RefusesTheMarksOfALaterVersion) {
+  const auto parse = [](const std::string& metadata) {
+    return ParseSafetensors(SafetensorsFile(
+        R"({"t":{"dtype":"U8","shape":[],"data_offsets":[0,1]},"__metadata__":)" + metadata + "}",
+        "x"));
+  };
+  EXPECT_OK(parse(R"({"argand.version":"1","note":"\"[[[[[[[[[[[[[[[[[[[["})"));
+  EXPECT_THAT(parse(R"({"argand.version":"2"})"), FailsWith("this runtime reads version 1"));
+  EXPECT_THAT(parse(R"({"argand.dtype.t":"c32"})"), FailsWith("unknown to this runtime"));
+}
+
+TEST(DataFileTest, RefusesAWrongKindOfFileWithoutReadingItAll) {
+  EXPECT_THAT(ReadSafetensors("/dev/zero"), FailsWith("/dev/zero: this is not a safetensors file"));
+  const ScratchDirectory directory;
+  const std::string path = directory / "model.pt";
+  ASSERT_OK(WriteFileAtomically(path, "PK\3\4 and so on"));
+  std::filesystem::resize_file(path, int64_t{1} << 40);
+  EXPECT_THAT(ReadNpy(path), FailsWith("model.pt: this is not an .npy file, but a zip archive"));
+  EXPECT_THAT(ReadFile(path), FailsWith("model.pt: Cannot allocate memory"));
+}
+
+TEST(ConvertStoredTest, RoundsButLosesNothingElse) {
+  const auto doubles = [](double a, double b) { return Array::Of<double>({2}, {a, b}); };
+  EXPECT_EQ(ConvertStored(doubles(0.1, -INFINITY), DType::kF32).value(),
+            Array::Of<float>({2}, {0.1F, -INFINITY}));
+  EXPECT_EQ(ConvertStored(doubles(0, 1), DType::kBool).value(),
+            Array::Of<bool>({2}, {false, true}));
+  EXPECT_THAT(ConvertStored(doubles(1, 1e39), DType::kF32), FailsWith("1 is too large for f32"));
+  EXPECT_THAT(ConvertStored(Array::Scalar(C128(INFINITY, 1e39)), DType::kC64), FailsWith("large"));
+  EXPECT_THAT(ConvertStored(doubles(1, 2.5), DType::kI64), FailsWith("2.5 is no i64"));
+  EXPECT_THAT(ConvertStored(doubles(1, NAN), DType::kI64), FailsWith("nan is no i64"));
+  EXPECT_THAT(ConvertStored(doubles(1, 256), DType::kU8), FailsWith("the value 256"));
 }
 
 TEST(SafetensorsTest, RefusesNamesThatItCannotStore) {
@@ -97,13 +133,13 @@ TEST(NpyTest, SwapsEachPartOfABigEndianComplexNumber) {
 TEST(NpyTest, RefusesDamagedAndForeignFiles) {
   const std::string bytes = NpyFile(NpyHeader("|u1", "(3,)"), "abc");
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(ParseNpy(bytes.substr(0, size)).ok()) << size;
+    EXPECT_THAT(ParseNpy(bytes.substr(0, size)), FailsWith("truncated"));
   }
   EXPECT_THAT(ParseNpy(NpyFile(NpyHeader("|O", "(1,)"), "")),
               FailsWith("no dtype for NumPy's '|O'"));
   EXPECT_THAT(ParseNpy(NpyFile("{'descr': [('a', '<f4')]}", "")), FailsWith("records"));
   EXPECT_THAT(ParseNpy(NpyFile(NpyHeader("<f4", "(x,)"), "")), FailsWith("no valid 'shape'"));
-  EXPECT_THAT(ParseNpy(NpyFile(NpyHeader("<f4", "(-1,)"), "")), FailsWith("not a possible type"));
+  EXPECT_THAT(ParseNpy(NpyFile(NpyHeader("<f4", "(-1,)"), "")), FailsWith("has a negative size"));
   EXPECT_THAT(ParseNpy(NpyFile(NpyHeader("<f4", "(1000000000000,)"), "")),
               FailsWith("the file has 0"));
 }
