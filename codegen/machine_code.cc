@@ -1,14 +1,17 @@
 #include "codegen/machine_code.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <future>
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "lld/Common/Driver.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -17,6 +20,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 
 #include "support/file.h"
+#include "support/memory_file.h"
 #include "support/status.h"
 
 LLD_HAS_DRIVER(elf)
@@ -51,31 +55,25 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateTarget(const passes::
       "+" + absl::StrJoin(machine.features, ",+"), options, llvm::Reloc::PIC_));
 }
 
-absl::StatusOr<std::string> TemporaryFile(const char* suffix) {
-  llvm::SmallString<128> path;
-  if (const std::error_code error = llvm::sys::fs::createTemporaryFile("argand", suffix, path)) {
-    return absl::ErrnoToStatus(error.value(), "cannot create a temporary file for the linker");
-  }
-  return std::string(path);
-}
-
 absl::StatusOr<std::string> Link(const std::string& object) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string input, TemporaryFile("o"));
-  const llvm::FileRemover input_remover(input);
-  ARGAND_ASSIGN_OR_RETURN(const std::string output, TemporaryFile("so"));
-  const llvm::FileRemover output_remover(output);
-  ARGAND_RETURN_IF_ERROR(WriteFileAtomically(input, object));
+  ARGAND_ASSIGN_OR_RETURN(const MemoryFile input, MemoryFile::Create(object));
+  // lld writes to a pipe directly, but would put a draft beside any file.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot open a pipe");
+  const absl::Cleanup closer = [&] { close(ends[0]); };
+  const auto path = [](int end) { return absl::StrCat("/proc/self/fd/", end); };
+  auto linked = std::async(std::launch::async, ReadFile, path(ends[0]));
 
   static std::mutex linker;  // lld keeps its state in globals.
   const std::scoped_lock lock(linker);
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  const lld::Result result =
-      lld::lldMain({"ld.lld", "-shared", "--threads=1", "--no-mmap-output-file", input.c_str(),
-                    "-o", output.c_str()},
-                   stream, stream, {{lld::Gnu, &lld::elf::link}});
+  const lld::Result result = lld::lldMain(
+      {"ld.lld", "-shared", "--threads=1", input.path().c_str(), "-o", path(ends[1]).c_str()},
+      stream, stream, {{lld::Gnu, &lld::elf::link}});
+  close(ends[1]);
   if (result.retCode != 0) return absl::InternalError("cannot link the kernels: " + messages);
-  return ReadFile(output);
+  return linked.get();
 }
 
 }  // namespace

@@ -2,12 +2,12 @@
 
 #include <future>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
 #include "support/file.h"
+#include "support/memory_file.h"
 #include "support/status.h"
 
 namespace argand::codegen::cuda {
@@ -34,19 +34,16 @@ absl::StatusOr<std::string> FindPtxas() {
 // Fails with kInvalidArgument if ptxas refuses.
 absl::StatusOr<std::string> RunPtxas(const std::string& ptxas, const std::string& architecture,
                                      std::string_view ptx) {
-  llvm::SmallString<128> folder;
-  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("argand", folder)) {
-    return absl::InternalError("cannot create a temporary folder for ptxas: " + error.message());
-  }
-  const absl::Cleanup remove = [&] { std::ignore = llvm::sys::fs::remove_directories(folder); };
-  const std::string input = (folder + "/kernels.ptx").str(), log = (folder + "/log").str();
-  const std::string output = (folder + "/kernels.cubin").str();
-  ARGAND_RETURN_IF_ERROR(WriteFileAtomically(input, ptx));
+  ARGAND_ASSIGN_OR_RETURN(const MemoryFile input, MemoryFile::Create(ptx));
+  ARGAND_ASSIGN_OR_RETURN(const MemoryFile output, MemoryFile::Create());
+  ARGAND_ASSIGN_OR_RETURN(const MemoryFile messages, MemoryFile::Create());
+  const std::string log = messages.path();
   std::string failure;
   const int code = llvm::sys::ExecuteAndWait(
-      ptxas, {ptxas, "-arch", architecture, input, "-o", output}, /*Env=*/std::nullopt,
-      {llvm::StringRef(), log, log}, /*SecondsToWait=*/0, /*MemoryLimit=*/0, &failure);
-  if (code == 0) return ReadFile(output);
+      ptxas, {ptxas, "-arch", architecture, input.path(), "-o", output.path()},
+      /*Env=*/std::nullopt, {llvm::StringRef(), log, log}, /*SecondsToWait=*/0, /*MemoryLimit=*/0,
+      &failure);
+  if (code == 0) return ReadFile(output.path());
   failure += ReadFile(log).value_or("");
   return InvalidArgument(ptxas, " failed for ", architecture, ": ",
                          absl::StripAsciiWhitespace(failure));
