@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Diagnostics.h"
 
+#include "support/limits.h"
 #include "support/status.h"
 
 namespace argand::frontend {
@@ -113,8 +114,8 @@ Tensor Graph::Reject(const std::string& reason) {
 }
 
 bool Graph::CheckType(DType dtype, const Shape& shape) {
-  if (!CheckedByteSize(dtype, shape)) {
-    Reject(TypeName(dtype, shape) + " has a negative size or is too large");
+  if (const absl::Status status = CheckTensorLimits(dtype, shape); !status.ok()) {
+    Reject(std::string(status.message()));
   }
   return status_.ok();
 }
@@ -163,7 +164,13 @@ Variable Graph::DeclareState(const std::string& name, StateKind kind, DType dtyp
   }
   if (!CheckType(dtype, shape)) return VariableOf(name, nullptr);
 
-  const mlir::DenseIntOrFPElementsAttr initial = Initialize(name, dtype, shape, initializer);
+  mlir::DenseIntOrFPElementsAttr initial;
+  try {
+    initial = Initialize(name, dtype, shape, initializer);
+  } catch (const std::bad_alloc&) {
+    Reject(
+        absl::StrCat("'", name, "' is ", TypeName(dtype, shape), ", which does not fit in memory"));
+  }
   const bool shared = kind >= StateKind::kHyperparameter;
   if (const StateRecord* known = FindState(name); !known) {
     states_.insert({name, {kind, AddArgument(name, dtype, shape), initial}});

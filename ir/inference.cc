@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include "ir/promotion.h"
+#include "support/limits.h"
 
 namespace argand::ir {
 
@@ -22,8 +23,8 @@ std::string OperandNames(mlir::Operation* op) {
 std::string Listed(Dims values) { return "[" + absl::StrJoin(values, ",") + "]"; }
 
 Inferred ResultType(mlir::Operation* op, DType dtype, Dims shape) {
-  if (!CheckedByteSize(dtype, shape)) {
-    return Reject(op) << "the result, " << TypeName(dtype, shape) << ", is too large";
+  if (const absl::Status status = CheckTensorLimits(dtype, shape); !status.ok()) {
+    return Reject(op) << "the result " << std::string(status.message());
   }
   return TensorType(op->getContext(), dtype, shape);
 }
@@ -72,7 +73,11 @@ mlir::LogicalResult VerifyPrimitive(mlir::Operation* op) {
                     << NameOf(op->getResult(0));
 }
 
-Inferred ConstantOp::inferType() { return cast<mlir::RankedTensorType>(getValue().getType()); }
+Inferred ConstantOp::inferType() {
+  const mlir::Type type = getValue().getType();
+  if (!IsTensorType(type)) return Reject(*this) << type << " is not a type of Argand's";
+  return ResultType(*this, DTypeOf(type), ShapeOf(type));
+}
 
 Inferred LiteralOp::inferType() {
   const DType dtype = DTypeOf(getResult());

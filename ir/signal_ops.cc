@@ -1,5 +1,6 @@
 // The type rules of signal_ops.td.
 #include "ir/inference.h"
+#include "support/limits.h"
 
 namespace argand::ir {
 namespace {
@@ -105,6 +106,10 @@ Inferred FftOp::inferType() {
     return Reject(*this) << stringifyEnum(getTransform()) << " takes "
                          << (from_real ? "f32 or f64" : "c64 or c128") << ", but got "
                          << NameOf(getX());
+  }
+  if (llvm::any_of(axes, [&](int64_t axis) { return shape[axis] > kMaxTransformLength; })) {
+    return Reject(*this) << NameOf(getX()) << " is too long: the limit is " << kMaxTransformLength
+                         << " along each transformed axis";
   }
   int64_t& last = shape[axes.back()];
   if (from_real) last = last / 2 + 1;

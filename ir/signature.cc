@@ -4,6 +4,7 @@
 #include "llvm/ADT/StringSet.h"
 
 #include "ir/ops.h"
+#include "support/limits.h"
 
 namespace argand::ir {
 namespace {
@@ -31,9 +32,14 @@ mlir::InFlightDiagnostic RejectEntry(mlir::func::FuncOp entry) {
   return mlir::emitError(entry.getLoc()) << "entry point '" << entry.getName() << "': ";
 }
 
-mlir::LogicalResult VerifyBody(mlir::func::FuncOp entry) {
+// Adds to the count of `ops`.
+mlir::LogicalResult VerifyBody(mlir::func::FuncOp entry, int64_t& ops) {
   if (!entry.getBody().hasOneBlock()) return RejectEntry(entry) << "the body must be one block";
-  const mlir::WalkResult walk = entry.getBody().walk([](mlir::Operation* op) -> mlir::WalkResult {
+  const mlir::WalkResult walk = entry.getBody().walk([&](mlir::Operation* op) -> mlir::WalkResult {
+    if (++ops > kMaxOps) {
+      return mlir::emitError(op->getLoc())
+             << "the program has too many operations: the limit is " << kMaxOps;
+    }
     if (isa_and_nonnull<ArgandDialect>(op->getDialect()) || isa<mlir::func::ReturnOp>(op)) {
       return mlir::success();
     }
@@ -53,6 +59,9 @@ mlir::LogicalResult VerifyPorts(mlir::func::FuncOp entry, llvm::StringMap<mlir::
     if (!IsTensorType(type)) {
       return RejectEntry(entry) << "'" << port.name << "' is " << type
                                 << ", not a statically shaped tensor of one of Argand's dtypes";
+    }
+    if (const absl::Status size = CheckTensorLimits(DTypeOf(type), ShapeOf(type)); !size.ok()) {
+      return RejectEntry(entry) << "'" << port.name << "': " << std::string(size.message());
     }
     if (const mlir::Type known =
             port.is_state ? states.insert({port.name, type}).first->second : type;
@@ -121,6 +130,7 @@ mlir::BlockArgument FindState(mlir::func::FuncOp entry, llvm::StringRef name) {
 
 mlir::LogicalResult VerifyEntryPoints(mlir::ModuleOp module) {
   llvm::StringMap<mlir::Type> states;
+  int64_t ops = 0;
   for (mlir::Operation& op : *module.getBody()) {
     if (isa<InitialOp>(op)) continue;
     auto entry = dyn_cast<mlir::func::FuncOp>(op);
@@ -128,7 +138,8 @@ mlir::LogicalResult VerifyEntryPoints(mlir::ModuleOp module) {
       return mlir::emitError(op.getLoc())
              << "a program holds entry points and initial values, not " << op.getName();
     }
-    if (failed(VerifyBody(entry)) || failed(VerifyPorts(entry, states))) return mlir::failure();
+    if (failed(VerifyBody(entry, ops)) || failed(VerifyPorts(entry, states)))
+      return mlir::failure();
   }
   if (!module.getOps<mlir::func::FuncOp>().empty()) return mlir::success();
   return mlir::emitError(module.getLoc()) << "the program has no entry point";

@@ -1,6 +1,6 @@
 if(ARGAND_BUILD_COMPILER)
   add_executable(argand-opt argand_opt.cc)
-  target_link_libraries(argand-opt PRIVATE argand_codegen argand_passes)
+  target_link_libraries(argand-opt PRIVATE argand_codegen argand_flags argand_passes)
   argand_uses_mlir(argand-opt)
 
   add_executable(argand-compile argand_compile.cc)
@@ -12,7 +12,7 @@ if(ARGAND_BUILD_COMPILER)
   argand_uses_mlir(argand-gradcheck)
 endif()
 
-argand_library(argand_flags SOURCES flags.cc PUBLIC argand_support)
+argand_library(argand_flags SOURCES flags.cc ir_text.cc PUBLIC argand_support)
 
 argand_library(argand_run
   SOURCES argand_run.cc argand_run_data.cc argand_run_report.cc

@@ -5,8 +5,8 @@
 
 #include "ir/diagnostics.h"
 #include "ir/ops.h"
-#include "support/file.h"
 #include "support/status.h"
+#include "tools/ir_text.h"
 
 namespace argand {
 
@@ -17,7 +17,7 @@ class IrFile {
     mlir::DialectRegistry registry;
     ir::RegisterDialects(registry);
     context_.appendDialectRegistry(registry);
-    ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+    ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadIrText(path));
     const ir::ErrorCollector errors(&context_);
     module_ = mlir::parseSourceString<mlir::ModuleOp>(text, &context_, path);
     return module_ ? absl::OkStatus() : errors.status();

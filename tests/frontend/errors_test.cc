@@ -59,8 +59,8 @@ TEST_F(ErrorsTest, AxesAndShapesAreChecked) {
   EXPECT_MISTAKE(Transpose(z), "transpose: c64[4] has no axis -2");
   EXPECT_MISTAKE(Slice(x, 0, 0, 1, 0), "slice: the step must be positive, but is 0");
   EXPECT_MISTAKE(Reshape(x, {4, -1}), "reshape: no one size for -1 turns f32[2,3] into f32[4,-1]");
-  EXPECT_MISTAKE(Reshape(x, {-1, -1}), "reshape: f32[-1,-1] has a negative size or is too large");
-  EXPECT_MISTAKE(Broadcast(x, {-2}), "broadcast: f32[-2] has a negative size or is too large");
+  EXPECT_MISTAKE(Reshape(x, {-1, -1}), "reshape: f32[-1,-1] has a negative size");
+  EXPECT_MISTAKE(Broadcast(x, {-2}), "broadcast: f32[-2] has a negative size");
   EXPECT_MISTAKE(p.Iota({2}, -2), "iota: i64[2] has no axis -2");
 }
 
@@ -68,8 +68,7 @@ TEST_F(ErrorsTest, LayersAndOptimizersBlameTheirCaller) {
   EXPECT_MISTAKE(
       Linear(p, "fc", 5, 1)(x),
       "linear: the last sizes must match, but the input is f32[2,3] and 'fc.weight' is f32[1,5]");
-  EXPECT_MISTAKE(Linear(p, "fc", -5, 1)(x),
-                 "linear: parameter: f32[1,-5] has a negative size or is too large");
+  EXPECT_MISTAKE(Linear(p, "fc", -5, 1)(x), "linear: parameter: f32[1,-5] has a negative size");
   EXPECT_MISTAKE(MseLoss(x, w),
                  "mse_loss: the shapes must be equal, but the prediction is f32[2,3] and the "
                  "target is f32[3]");

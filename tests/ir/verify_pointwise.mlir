@@ -26,7 +26,7 @@ func.func @result_has_the_broadcast_shape(%a: tensor<2x1xf32>, %b: tensor<3xf32>
 // -----
 
 func.func @result_is_too_large(%a: tensor<4294967296x1xf32>, %b: tensor<4294967296xf32>) {
-  // expected-error @below {{add: the result, f32[4294967296,4294967296], is too large}}
+  // expected-error @below {{add: the result f32[4294967296,4294967296] is too large: the limit is 256 TiB}}
   %0 = argand.add %a, %b : (tensor<4294967296x1xf32>, tensor<4294967296xf32>) -> tensor<1xf32>
   return
 }
