@@ -5,6 +5,7 @@
 #include "report/report.h"
 
 #include "codegen/pipeline.h"
+#include "support/file.h"
 #include "support/status.h"
 #include "tools/flags.h"
 #include "tools/ir_file.h"
