@@ -30,10 +30,10 @@ class Arena {
       onclick: () => this.select(kernel),
     }));
     this.boxes = new Map(temporaries.map((tensor) => [tensor, svg("rect", {
-      class: `temporary ${tensor.maker.family}`,
+      class: `temporary ${tensor.maker.family} ${tensor.bytes > arenaBytes / 50 ? "thick" : ""}`,
       x: tensor.maker.number, width: tensor.last.number + 1 - tensor.maker.number,
       y: Arena.HEIGHT - height(tensor.offset + tensor.bytes), height: height(tensor.bytes),
-      tip: () => [...tensorTip(tensor), `until ${tensor.last.name}, at offset ${count(tensor.offset)}`],
+      tip: () => [...tensorTip(tensor), `until ${tensor.last.name}, at ${count(tensor.offset)}`],
       onclick: () => this.select(tensor.maker),
     })]));
     const steps = live.map((size) => `V${Arena.HEIGHT - height(size)}h1`).join("");
@@ -48,7 +48,7 @@ class Arena {
     const peak = most(live, (size) => size);
     const fullest = kernels[live.indexOf(peak)];
     replace(byId("peak"), peak
-      ? [`The line is the live bytes: at most ${bytes(peak)}, in `, kernelLink(fullest, this.select)]
+      ? [`Live bytes (the line) peak at ${bytes(peak)} in `, kernelLink(fullest, this.select)]
       : "No temporaries");
   }
 

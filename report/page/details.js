@@ -52,7 +52,6 @@ class Details {
   }
 
   ofEntry(entry) {
-    const reasons = groupBy(entry.edges.flatMap((edge) => edge.refusals), (reason) => reason);
     const named = entry.tensors.filter((t) => isNamed(t) && !(t.place === "state" && t.maker));
     const placed = (place) => named.filter((tensor) => tensor.place === place);
     const tensorRow = (tensor) => this.tensorRow(tensor, tensor.maker ?? tensor.last);
@@ -60,9 +59,7 @@ class Details {
       this.heading(html("h1", {}, entry.name)),
       html("p", {}, "Select a kernel in the graph, the list or the arena."),
       section("Source lines", linesOf(entry.ops), (line) => this.lineRow(line)),
-      section("Why kernels stay apart", descending(reasons, (same) => same.length), (same) =>
-        html("button", {class: "item", onclick: () => this.search(same[0])},
-          html("span", {class: "prose"}, same[0]), html("small", {}, `× ${count(same.length)}`))),
+      this.tally("Why fusions stay apart", entry.kernels.flatMap((kernel) => kernel.refusals)),
       section("Largest temporaries", descending(entry.temporaries, (t) => t.bytes), tensorRow, 5),
       section("Inputs", placed("input"), tensorRow),
       section("Outputs", placed("output"), tensorRow),
@@ -72,9 +69,7 @@ class Details {
 
   ofKernel(kernel) {
     const neighbours = [
-      ...descending(kernel.incoming, (edge) => edge.from.number).map((e) => [e, "after", e.from]),
-      ...kernel.outgoing.map((edge) => [edge, "before", edge.to]),
-    ];
+      ...descending(kernel.incoming, (edge) => edge.from.number), ...kernel.outgoing];
     const place = `Launch ${count(kernel.number + 1)} of ${count(this.entry.kernels.length)}`;
     const assembly = kernel.listings.map((number) => program.listings[number]).join("\n\n");
     const language = program.target === "cuda" ? "PTX" : "Assembly";
@@ -89,12 +84,20 @@ class Details {
         ["Per byte", (kernel.flops / (kernel.bytes || 1)).toFixed(2)],
       ])),
       section("Source lines", linesOf(kernel.ops), (line) => this.lineRow(line)),
-      section("Not fused with", neighbours, (neighbour) => this.neighbourRow(...neighbour)),
+      section("Not fused with", neighbours, (edge) => this.neighbourRow(edge, kernel)),
+      this.tally("Why its fusions stay apart", kernel.innerRefusals),
       section("Reads", kernel.reads, (tensor) => this.tensorRow(tensor, tensor.maker)),
       section("Writes", kernel.writes, (tensor) => this.tensorRow(tensor, tensor.last)),
       code("IR", kernel.fusions.map((fusion) => fusion.ir).join("\n")),
-      code(kernel.work === "FusedGemm" ? "PTX, where cuBLASLt has no algorithm" : language, assembly),
+      code(kernel.work === "FusedGemm" ? "PTX, if cuBLASLt declines" : language, assembly),
     ];
+  }
+
+  tally(title, reasons) {
+    const groups = descending(groupBy(reasons, (reason) => reason), (same) => same.length);
+    return section(title, groups, (same) =>
+      html("button", {class: "item", onclick: () => this.search(same[0])},
+        html("span", {class: "prose"}, same[0]), html("small", {}, `× ${count(same.length)}`)));
   }
 
   lineRow({line, ops, flops}) {
@@ -104,12 +107,13 @@ class Details {
       line.text && html("code", {}, line.text));
   }
 
-  neighbourRow(edge, side, other) {
+  neighbourRow(edge, kernel) {
+    const [other, verb] = edge.to === kernel ? [edge.from, "gives"] : [edge.to, "takes"];
     const reasons = edge.refusals.join("; ") || "the IR that was compiled holds no reason";
     const passed = sum(edge.tensors, (tensor) => tensor.bytes);
     return html("button", {class: "item", onclick: () => this.select(other)},
       html("b", {class: `dot ${other.family}`}, other.name),
-      html("small", {}, side === "after" ? `gives ${bytes(passed)}` : `takes ${bytes(passed)}`),
+      html("small", {}, `${verb} ${bytes(passed)}`),
       edge.tensors.length > 0 && html("span", {class: "prose below"}, reasons));
   }
 

@@ -1,5 +1,7 @@
-// The graph, which pans and zooms. Only the cards in view, and their edges, are in the document.
+// The graph, which pans and zooms. Only what is in view is in the document.
 "use strict";
+
+const isLong = ({from, to}) => to.row - from.row > 3;
 
 class Graph {
   // Below this scale a card's text is too small to read.
@@ -8,17 +10,16 @@ class Graph {
   constructor(select) {
     this.select = select;
     this.element = byId("graph");
-    this.wires = svg("g");
-    this.cards = svg("g");
-    this.world = this.element.appendChild(svg("g", {}, this.wires, this.cards));
-    this.drawn = new Map();
+    this.layers = {edges: svg("g"), cards: svg("g"), frames: svg("g")};
+    this.world = this.element.appendChild(svg("g", {}, Object.values(this.layers)));
     this.listen();
   }
 
   show(entry) {
     Object.assign(this, {entry, selected: undefined});
-    const families = distinct(entry.kernels.flatMap((k) => [k, ...k.fusions]).map((k) => k.family));
-    replace(byId("legend"), families.map((family) => html("span", {class: `dot ${family}`}, family)));
+    const parts = entry.kernels.flatMap((kernel) => [kernel, ...kernel.fusions]);
+    replace(byId("legend"), distinct(parts.map((part) => part.family)).map((family) =>
+      html("span", {class: `dot ${family}`}, family)));
     this.arrange();
   }
 
@@ -26,7 +27,8 @@ class Graph {
     const {kernels, edges} = this.entry;
     for (const kernel of kernels) measureCard(kernel, this.showsOps);
     const room = this.showsOps ? {gapY: 44, widest: 2600} : {gapY: 26, widest: 1400};
-    this.size = layOut(kernels, edges, {gapX: 30, ...room});
+    layOut(kernels, edges, {gapX: 30, ...room});
+    this.size = fold(kernels, {gutter: 220, shortest: this.showsOps ? 5000 : 1600});
     this.clear();
     this.fit();
     if (this.selected) return this.reveal(this.selected);
@@ -44,7 +46,7 @@ class Graph {
   fit() {
     const {clientWidth, clientHeight} = this.element;
     const {width, height} = this.size;
-    const scale = Math.min(1.25, (clientWidth - 40) / (width + 1), (clientHeight - 70) / (height + 1));
+    const scale = Math.min(1.25, (clientWidth - 40) / width, (clientHeight - 80) / height);
     this.leastScale = Math.max(1e-4, Math.min(scale, 0.2));
     this.view = {x: 0, y: 0, scale: Math.max(scale, this.leastScale)};
     this.centreOn({x: 0, y: 0, width, height}, 0.5);
@@ -79,61 +81,70 @@ class Graph {
 
   moveTo(view) {
     Object.assign(this.view, view);
-    this.frame ||= requestAnimationFrame(() => this.draw());
+    this.request ||= requestAnimationFrame(() => this.draw());
   }
 
   clear() {
-    this.drawn.clear();
-    this.wires.replaceChildren();
-    this.cards.replaceChildren();
+    for (const layer of Object.values(this.layers)) layer.replaceChildren();
   }
 
   draw() {
-    this.frame = 0;
+    this.request = 0;
     const {x, y, scale} = this.view;
     const {clientWidth, clientHeight} = this.element;
     if (this.isNear !== scale >= Graph.NEAR) this.clear();
     this.isNear = scale >= Graph.NEAR;
     const overlaps = (start, size, room) => start < room + 100 && start + size * scale > -100;
-    const kernels = this.entry.kernels.filter((kernel) =>
-      overlaps(x + kernel.x * scale, kernel.width, clientWidth) &&
-      overlaps(y + kernel.y * scale, kernel.height, clientHeight));
+    const isInView = (box, within = {x: 0, y: 0}) =>
+      overlaps(x + (within.x + box.x) * scale, box.width, clientWidth) &&
+      overlaps(y + (within.y + box.y) * scale, box.height, clientHeight);
+    const kernels = this.entry.kernels.filter((kernel) => isInView(kernel));
+    const frames = this.isNear ? kernels.flatMap((kernel) => kernel.frames) : [];
     const ends = this.selected ? [...kernels, this.selected] : kernels;
-    const edges = new Set(ends.flatMap((kernel) => [...kernel.incoming, ...kernel.outgoing]));
-    const wanted = new Set([...kernels, ...edges]);
-    for (const [subject, element] of this.drawn) {
-      if (wanted.has(subject)) continue;
-      element.remove();
-      this.drawn.delete(subject);
-    }
-    for (const subject of wanted) {
-      if (this.drawn.has(subject)) continue;
-      this.drawn.set(subject, edges.has(subject) ? this.addEdge(subject) : this.addCard(subject));
-    }
+    const cardFor = this.isNear ? drawNearCard : drawFarCard;
+    // From afar the long edges between columns would hide everything else.
+    const edges = ends.flatMap((kernel) => [...kernel.incoming, ...kernel.outgoing]).filter(
+      (edge) => this.isNear || this.isSelected(edge) || !isLong(edge) ||
+        edge.from.column === edge.to.column);
+    this.keep("edges", edges, (edge) => this.drawEdge(edge));
+    this.keep("cards", kernels, (kernel) => this.partOf(kernel, cardFor(kernel)));
+    this.keep("frames", frames.filter((frame) => isInView(frame, frame.kernel)),
+      (frame) => this.partOf(frame.kernel, drawFrame(frame, this.matcher)));
     this.world.setAttribute("transform", `${at(x, y)} scale(${scale})`);
   }
 
-  addCard(kernel) {
-    const card = drawCard(kernel, this.isNear, this.matcher);
-    card.classList.toggle("selected", kernel === this.selected);
-    card.classList.toggle("unmatched", !this.matches.has(kernel));
-    card.kernel = kernel;
-    return this.cards.appendChild(card);
+  // Leaves the layer with an element for each subject, and draws only those that it lacks.
+  keep(layer, subjects, draw) {
+    const missing = new Set(subjects);
+    for (const element of [...this.layers[layer].children]) {
+      if (!missing.delete(element.subject)) element.remove();
+    }
+    for (const subject of missing) this.layers[layer].appendChild(draw(subject)).subject = subject;
   }
 
-  addEdge(edge) {
+  partOf(kernel, element) {
+    element.classList.toggle("selected", kernel === this.selected);
+    element.classList.toggle("unmatched", !this.matches.has(kernel));
+    return Object.assign(element, {kernel});
+  }
+
+  isSelected({from, to}) {
+    return from === this.selected || to === this.selected;
+  }
+
+  drawEdge(edge) {
     const {from, to} = edge;
     const path = svg("path", {
-      class: `edge ${to.row - from.row > 3 ? "long" : ""}`,
+      class: `edge ${isLong(edge) ? "long" : ""}`,
       d: edgePath(edge, 190),
       tip: () => [
         `${from.name} → ${to.name}`,
         shorten(edge.tensors.map((tensor) => tensor.type).join(" "), 80),
-        ...edge.refusals.map((reason) => `Not fused: ${reason}`),
+        ...edge.refusals.map(refusalTip),
       ],
     });
-    path.classList.toggle("selected", from === this.selected || to === this.selected);
-    return this.wires.appendChild(path);
+    path.classList.toggle("selected", this.isSelected(edge));
+    return path;
   }
 
   listen() {
@@ -141,7 +152,7 @@ class Graph {
     let press = null;
     element.onpointerdown = (event) => {
       if (event.button !== 0) return;
-      press = {kernel: event.target.closest(".card")?.kernel, last: event, travelled: 0};
+      press = {kernel: event.target.closest(".card, .frame")?.kernel, last: event, travelled: 0};
       element.setPointerCapture(event.pointerId);
     };
     element.onpointermove = (event) => {
@@ -157,9 +168,10 @@ class Graph {
     element.addEventListener("wheel", (event) => {
       event.preventDefault();
       const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-      if (!event.ctrlKey && !event.metaKey) return this.pan(-event.deltaX * unit, -event.deltaY * unit);
+      const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
+      if (!event.ctrlKey && !event.metaKey) return this.pan(-dx, -dy);
       // A pinch comes as many small steps, and a wheel as a few large ones.
-      const step = Math.max(-30, Math.min(30, event.deltaY * unit));
+      const step = Math.max(-30, Math.min(30, dy));
       const {left, top} = element.getBoundingClientRect();
       this.zoom(Math.exp(-step / 100), event.clientX - left, event.clientY - top);
     }, {passive: false});
@@ -170,6 +182,10 @@ class Graph {
     byId("zoom-in").onclick = () => this.zoom(1.4);
     byId("zoom-out").onclick = () => this.zoom(1 / 1.4);
     byId("zoom-fit").onclick = () => this.fit();
-    new ResizeObserver(() => this.moveTo({})).observe(element);
+    let width = null;
+    new ResizeObserver(() => {
+      this.pan((element.clientWidth - (width ?? element.clientWidth)) / 2, 0);
+      width = element.clientWidth;
+    }).observe(element);
   }
 }

@@ -42,7 +42,7 @@ class List {
     replace(byId("list"), this.shown.map((kernel) => this.rows.get(kernel)));
     byId("list").scrollTop = 0;
     const [shown, all] = [this.shown.length, this.rows.size];
-    replace(byId("count"), shown === all ? counted(all, "kernel") : `${count(shown)} of ${count(all)}`);
+    replace(byId("count"), shown === all ? counted(all, "kernel") : `${shown} of ${all}`);
   }
 
   // Selects the next kernel that is shown, or with -1 the one before.

@@ -14,6 +14,7 @@ const LIBRARIES = {
 
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 const most = (items, of) => items.reduce((best, item) => Math.max(best, of(item)), 0);
+const flopsOf = (items) => sum(items, (item) => item.flops);
 const descending = (items, of) => [...items].sort((a, b) => of(b) - of(a));
 const distinct = (items) => [...new Set(items)];
 
@@ -39,7 +40,7 @@ const isComputed = (op) => op.name !== "constant";
 
 function linkFusion(fusion, kernel, tensors) {
   fusion.family = FAMILIES[fusion.schedule] ?? "other";
-  fusion.flops = sum(fusion.ops, (op) => op.flops);
+  fusion.flops = flopsOf(fusion.ops);
   for (const op of fusion.ops) op.line = program.lines[op.line];
   for (const input of fusion.inputs) {
     input.tensor = tensors[input.tensor];
@@ -68,6 +69,9 @@ function linkProducers(kernel, kernels) {
     tensors: distinct(group.map((input) => input.tensor)),
     refusals: distinct(group.map((input) => input.refusal).filter(Boolean)),
   }));
+  const inner = inputs.filter(({tensor, refusal}) => tensor.maker === kernel && refusal);
+  kernel.innerRefusals = inner.map((input) => input.refusal);
+  kernel.refusals = [...kernel.incoming.flatMap((edge) => edge.refusals), ...kernel.innerRefusals];
   // No tensor tells where a node without fusions belongs, but the schedule does.
   for (const from of kernel.after.map((number) => kernels[number])) {
     if (from.fusions.length && kernel.fusions.length) continue;
@@ -84,7 +88,7 @@ function linkEntry(entry) {
       number,
       kind: kindOf(kernel),
       family: descending(kernel.fusions, (fusion) => fusion.flops)[0]?.family ?? "other",
-      flops: sum(kernel.fusions, (fusion) => fusion.flops),
+      flops: flopsOf(kernel.fusions),
       ops: kernel.fusions.flatMap((fusion) => fusion.ops.filter(isComputed)),
       reads: tensorsOf("inputs").filter((tensor) => tensor.maker !== kernel),
       writes: tensorsOf("outputs"),
@@ -95,7 +99,7 @@ function linkEntry(entry) {
   entry.ops = entry.kernels.flatMap((kernel) => kernel.ops);
   entry.edges = entry.kernels.flatMap((kernel) => kernel.incoming);
   entry.bytes = sum(entry.kernels, (kernel) => kernel.bytes);
-  entry.flops = sum(entry.kernels, (kernel) => kernel.flops);
+  entry.flops = flopsOf(entry.kernels);
   entry.temporaries = entry.tensors.filter((tensor) => tensor.place === "arena" && tensor.maker);
   for (const kernel of entry.kernels) {
     const workspace = {name: "workspace", type: "", place: "arena", maker: kernel, last: kernel};
@@ -108,7 +112,7 @@ program.entries.forEach(linkEntry);
 // The lines that the ops came from, the one with the most FLOPs first.
 function linesOf(ops) {
   const lines = groupBy(ops.filter((op) => op.line), (op) => op.line).map((group) => (
-    {line: group[0].line, ops: group.length, flops: sum(group, (op) => op.flops)}));
+    {line: group[0].line, ops: group.length, flops: flopsOf(group)}));
   return descending(lines, (line) => line.flops);
 }
 
@@ -126,7 +130,7 @@ function textsOfKernel(kernel) {
     kernel.name, kernel.kind, kernel.family,
     ...kernel.ops.flatMap(textsOfOp),
     ...[...kernel.reads, ...kernel.writes].flatMap(textsOfTensor),
-    ...kernel.incoming.flatMap((edge) => edge.refusals),
+    ...kernel.refusals,
   ]);
   return kernel.texts;
 }
