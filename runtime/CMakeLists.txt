@@ -23,8 +23,9 @@ argand_library(argand_runtime
           Threads::Threads ${CMAKE_DL_LIBS})
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
-    cuda/backend.cc cuda/blas.cc cuda/blas_lt.cc cuda/branches.cc cuda/context.cc cuda/driver.cc
-    cuda/executable.cc cuda/fft.cc cuda/module.cc cuda/node.cc cuda/uploader.cc)
+    cuda/backend.cc cuda/blas.cc cuda/blas_lt.cc cuda/branches.cc cuda/communicator.cc
+    cuda/context.cc cuda/driver.cc cuda/executable.cc cuda/fft.cc cuda/module.cc cuda/node.cc
+    cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDA_INCLUDE_DIR})
   if(CUDNN_INCLUDE_DIR)
@@ -32,6 +33,13 @@ if(ARGAND_HAS_CUDA)
     target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   else()
     target_sources(argand_runtime PRIVATE cuda/no_dnn.cc)
+  endif()
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_INCLUDE_DIR})
+  if(NCCL_INCLUDE_DIR)
+    target_sources(argand_runtime PRIVATE cuda/nccl.cc)
+    target_include_directories(argand_runtime SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  else()
+    target_sources(argand_runtime PRIVATE cuda/no_nccl.cc)
   endif()
 else()
   target_sources(argand_runtime PRIVATE cuda/no_backend.cc)

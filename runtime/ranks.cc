@@ -51,6 +51,24 @@ absl::Status FromFirstRank(Group& group, const absl::Status& outcome) {
   return {static_cast<absl::StatusCode>(code), message};
 }
 
+absl::Status FirstFailure(Group& group, const absl::Status& outcome) {
+  int64_t from_last = outcome.ok() ? 0 : group.size() - group.rank();
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kMaximum, {&from_last, 1}));
+  if (from_last == 0) return absl::OkStatus();
+  // The other ranks offer zeros, so a maximum gives its values.
+  const int64_t failed = group.size() - from_last;
+  const absl::Status offered = group.rank() == failed ? outcome : absl::OkStatus();
+  std::string message(offered.message());
+  std::vector<int64_t> code_and_length = {static_cast<int64_t>(offered.code()),
+                                          std::ssize(message)};
+  ARGAND_RETURN_IF_ERROR(Run(group, Collective::kMaximum, code_and_length));
+  message.resize(code_and_length[1]);
+  ARGAND_RETURN_IF_ERROR(
+      group.Run(Collective::kMaximum, DType::kU8, std::as_writable_bytes(std::span(message))));
+  return {static_cast<absl::StatusCode>(code_and_length[0]),
+          absl::StrCat("rank ", failed, ": ", message)};
+}
+
 absl::StatusOr<bool> OnAnyRank(Group& group, bool holds) {
   int64_t any = int{holds};
   ARGAND_RETURN_IF_ERROR(Run(group, Collective::kMaximum, {&any, 1}));

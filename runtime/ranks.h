@@ -13,6 +13,9 @@ namespace argand {
 absl::StatusOr<std::string> FromFirstRank(Group& group, std::string text);
 absl::Status FromFirstRank(Group& group, const absl::Status& outcome);
 
+// The outcome of the lowest rank that failed, under its number.
+absl::Status FirstFailure(Group& group, const absl::Status& outcome);
+
 absl::StatusOr<bool> OnAnyRank(Group& group, bool holds);
 
 // `path`, or nothing where rank 0 writes that file for all.

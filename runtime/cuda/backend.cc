@@ -2,7 +2,9 @@
 
 #include "runtime/cuda/context.h"
 #include "runtime/cuda/executable.h"
+#include "runtime/cuda/nccl.h"
 #include "runtime/cuda/uploader.h"
+#include "runtime/ranks.h"
 #include "support/status.h"
 
 namespace argand::cuda {
@@ -13,12 +15,13 @@ constexpr int64_t kBufferAlignment = 16;
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(std::shared_ptr<Context> context, Uploader uploader)
+  CudaBackend(std::shared_ptr<Context> context, Uploader uploader, std::shared_ptr<Group> group)
       : Backend({.kind = DeviceKind::kCuda,
                  .name = context->name(),
                  .architecture = absl::StrCat("sm_", context->capability()),
                  .asynchronous = true,
-                 .memory_bytes = context->memory_bytes()}),
+                 .memory_bytes = context->memory_bytes(),
+                 .group = std::move(group)}),
         context_(std::move(context)),
         uploader_(std::move(uploader)) {}
 
@@ -44,6 +47,8 @@ class CudaBackend final : public Backend {
 
   absl::Status Read(std::span<std::byte> destination, const void* source) override {
     if (destination.empty()) return absl::OkStatus();
+    // A copy to pageable memory blocks until it has run.
+    if (description().group != nullptr) ARGAND_RETURN_IF_ERROR(context_->Synchronize());
     const Context::Scope scope(*context_);
     ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(context_->driver(), MemcpyDtoHAsync, destination.data(),
                                             AddressOf(source), destination.size(),
@@ -85,15 +90,46 @@ class CudaBackend final : public Backend {
   Owned<CUevent> handover_;
 };
 
+absl::StatusOr<int> OrdinalOfRank(const Driver& driver, int first, const Group& group) {
+  int count = 0;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, DeviceGetCount, &count));
+  // A launcher may show each rank only the GPU that is meant for it.
+  if (count == 1) return first;
+  const int ordinal = first + group.local_rank();
+  if (ordinal < count) return ordinal;
+  return absl::UnavailableError(absl::StrCat("it needs CUDA device ", ordinal,
+                                             ", as each rank has its own, but its machine has ",
+                                             count, " GPUs"));
+}
+
+// All that a rank opens without the others.
+struct Parts {
+  std::shared_ptr<Context> context;
+  Uploader uploader;
+  std::unique_ptr<Nccl> nccl;
+};
+
+absl::StatusOr<Parts> OpenParts(int ordinal, const Group* group) {
+  ARGAND_ASSIGN_OR_RETURN(const Driver* const driver, Driver::Get());
+  std::unique_ptr<Nccl> nccl;
+  if (group != nullptr) {
+    ARGAND_ASSIGN_OR_RETURN(ordinal, OrdinalOfRank(*driver, ordinal, *group));
+    ARGAND_ASSIGN_OR_RETURN(nccl, Nccl::Load());
+  }
+  ARGAND_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context,
+                          Context::Retain(*driver, ordinal));
+  ARGAND_ASSIGN_OR_RETURN(Uploader uploader, Uploader::Create(context));
+  return Parts{context, std::move(uploader), std::move(nccl)};
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
                                                      const std::shared_ptr<Group>& group) {
-  ARGAND_ASSIGN_OR_RETURN(const Driver* const driver, Driver::Get());
-  ARGAND_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context,
-                          Context::Retain(*driver, ordinal));
-  ARGAND_ASSIGN_OR_RETURN(Uploader uploader, Uploader::Create(context));
-  return std::make_shared<CudaBackend>(context, std::move(uploader));
+  absl::StatusOr<Parts> parts = OpenParts(ordinal, group.get());
+  ARGAND_RETURN_IF_ERROR(group != nullptr ? FirstFailure(*group, parts.status()) : parts.status());
+  if (group != nullptr) ARGAND_RETURN_IF_ERROR(parts->context->Join(group, std::move(parts->nccl)));
+  return std::make_shared<CudaBackend>(parts->context, std::move(parts->uploader), group);
 }
 
 }  // namespace argand::cuda

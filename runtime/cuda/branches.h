@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,11 @@ struct Placement {
 
 // `after` lists each node's earlier dependencies. Nodes on one branch run in order, which adds an
 // edge that the graph does not imply only when all `max_branches` are busy.
+//
+// The `collectives` have one more branch to themselves. No other node comes to wait for one that it
+// does not depend on, even if that takes further branches.
 std::vector<Placement> PlaceOnBranches(std::span<const std::vector<uint32_t>> after,
-                                       size_t max_branches);
+                                       size_t max_branches,
+                                       const std::set<size_t>& collectives = {});
 
 }  // namespace argand::cuda

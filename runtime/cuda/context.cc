@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "runtime/cuda/communicator.h"
 #include "support/status.h"
 
 namespace argand::cuda {
@@ -38,13 +39,31 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, i
   return self;
 }
 
+Context::Context(const Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {}
+
 Context::~Context() {
   if (queue_ != nullptr) {
     const Scope scope(*this);
+    communicator_.reset();
     driver_.StreamSynchronize(queue_);
     driver_.StreamDestroy(queue_);
   }
   if (context_ != nullptr) driver_.DevicePrimaryCtxRelease(device_);
+}
+
+absl::Status Context::Join(std::shared_ptr<Group> group, std::unique_ptr<Nccl> nccl) {
+  const Scope scope(*this);
+  ARGAND_ASSIGN_OR_RETURN(communicator_,
+                          Communicator::Join(*this, std::move(group), std::move(nccl)));
+  return absl::OkStatus();
+}
+
+std::shared_ptr<void> Context::RetainAgain() const {
+  CUcontext again = nullptr;
+  if (driver_.DevicePrimaryCtxRetain(&again, device_) != CUDA_SUCCESS) return nullptr;
+  return {again, [release = driver_.DevicePrimaryCtxRelease, device = device_](void*) {
+            release(device);
+          }};
 }
 
 absl::Status Context::Describe() {
@@ -53,6 +72,7 @@ absl::Status Context::Describe() {
   ARGAND_RETURN_IF_ERROR(
       ARGAND_CUDA_CALL(driver_, DeviceGetName, name.data(), name.size() - 1, device_));
   name_ = name.data();
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, DeviceGetUuid, &uuid_, device_));
   for (CUdevice_attribute digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
     int value = 0;
@@ -64,11 +84,26 @@ absl::Status Context::Describe() {
 
 absl::Status Context::Synchronize() const {
   const Scope scope(*this);
+  if (communicator_ != nullptr) return communicator_->AwaitQueue();
   return ARGAND_CUDA_CALL(driver_, StreamSynchronize, queue_);
+}
+
+absl::Status Context::Synchronize(CUevent event) const {
+  if (communicator_ != nullptr) return communicator_->Await(event);
+  return ARGAND_CUDA_CALL(driver_, EventSynchronize, event);
+}
+
+std::unique_lock<std::recursive_mutex> Context::SettleCollectives() const {
+  if (communicator_ == nullptr) return {};
+  auto lock = communicator_->Lock();
+  // A failure lasts, and has aborted the collectives.
+  Synchronize().IgnoreError();
+  return lock;
 }
 
 absl::StatusOr<Memory> Context::Allocate(int64_t bytes) {
   const Scope scope(*this);
+  const auto settled = SettleCollectives();
   CUdeviceptr address = 0;
   const absl::Status status =
       ARGAND_CUDA_CALL(driver_, MemAlloc, &address, std::max<int64_t>(bytes, 1));

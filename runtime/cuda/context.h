@@ -10,6 +10,9 @@
 
 namespace argand::cuda {
 
+class Communicator;
+class Nccl;
+
 // A handle that keeps its context alive, and destroys its object in that context.
 template <typename Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
@@ -37,9 +40,18 @@ class Context : public std::enable_shared_from_this<Context> {
   static absl::StatusOr<std::shared_ptr<Context>> Retain(const Driver& driver, int ordinal);
   ~Context();
 
+  // Every rank calls this, once.
+  absl::Status Join(std::shared_ptr<Group> group, std::unique_ptr<Nccl> nccl);
+  // Null without a group.
+  Communicator* communicator() const { return communicator_.get(); }
+
+  // Keeps the driver's context alive, even beyond this object.
+  std::shared_ptr<void> RetainAgain() const;
+
   const Driver& driver() const { return driver_; }
   int ordinal() const { return ordinal_; }
   const std::string& name() const { return name_; }
+  const CUuuid& uuid() const { return uuid_; }
   // As in 90 for sm_90.
   int capability() const { return capability_; }
   int64_t memory_bytes() const { return memory_bytes_; }
@@ -47,6 +59,12 @@ class Context : public std::enable_shared_from_this<Context> {
   // Carries every copy and launch, and is never captured.
   CUstream queue() const { return queue_; }
   absl::Status Synchronize() const;
+  // Needs a Scope.
+  absl::Status Synchronize(CUevent event) const;
+
+  // Comes before calls that may wait for the whole GPU, as allocating, loading and destroying do.
+  // While the lock is held, no collective is in flight. Without a group this does nothing.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> SettleCollectives() const;
 
   // Freeing waits for the queue.
   absl::StatusOr<Memory> Allocate(int64_t bytes);
@@ -60,23 +78,26 @@ class Context : public std::enable_shared_from_this<Context> {
   Owned<Handle> Own(Handle handle, Destroy destroy) {
     return {handle, [self = shared_from_this(), destroy](Handle owned) {
               const Scope scope(*self);
+              const auto settled = self->SettleCollectives();
               const std::lock_guard lock(CaptureMutex());
               destroy(owned);
             }};
   }
 
  private:
-  Context(const Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {}
+  Context(const Driver& driver, int ordinal);
   absl::Status Describe();
 
   const Driver& driver_;
   int ordinal_;
   CUdevice device_ = 0;
   std::string name_;
+  CUuuid uuid_{};
   int capability_ = 0;
   size_t memory_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUstream queue_ = nullptr;
+  std::unique_ptr<Communicator> communicator_;
 };
 
 }  // namespace argand::cuda

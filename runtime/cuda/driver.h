@@ -14,12 +14,14 @@
   X(DeviceGetAttribute, 2000, "")          \
   X(DeviceGetCount, 2000, "")              \
   X(DeviceGetName, 2000, "")               \
+  X(DeviceGetUuid, 11040, "_v2")           \
   X(DevicePrimaryCtxRelease, 11000, "_v2") \
   X(DevicePrimaryCtxRetain, 7000, "")      \
   X(DriverGetVersion, 2020, "")            \
   X(EventCreate, 2000, "")                 \
   X(EventDestroy, 4000, "_v2")             \
   X(EventElapsedTime, 2000, "")            \
+  X(EventQuery, 2000, "")                  \
   X(EventRecord, 2000, "")                 \
   X(EventSynchronize, 2000, "")            \
   X(FuncGetAttribute, 2020, "")            \
@@ -48,6 +50,7 @@
   X(StreamCreate, 2000, "")                \
   X(StreamDestroy, 4000, "_v2")            \
   X(StreamEndCapture, 10000, "")           \
+  X(StreamQuery, 2000, "")                 \
   X(StreamSynchronize, 2000, "")           \
   X(StreamWaitEvent, 3020, "")
 

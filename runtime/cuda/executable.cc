@@ -4,6 +4,7 @@
 #include <set>
 
 #include "runtime/cuda/branches.h"
+#include "runtime/cuda/communicator.h"
 #include "runtime/cuda/module.h"
 #include "runtime/cuda/node.h"
 #include "support/status.h"
@@ -49,16 +50,19 @@ class CudaExecutable final : public Executable {
 
   absl::Status Load(const schema::ProgramT& program, const schema::EntryT& entry) {
     const Context::Scope scope(context_);
+    const auto settled = context_.SettleCollectives();
     if (!program.code.empty()) {
       ARGAND_ASSIGN_OR_RETURN(module_, LoadModule(context_, program));
     }
     ARGAND_RETURN_IF_ERROR(PlaceNodes(entry));
     for (Node& node : nodes_) ARGAND_RETURN_IF_ERROR(node.work.Prepare());
+    if (communicator_ != nullptr) ARGAND_RETURN_IF_ERROR(communicator_->WarmUp(entry));
     return use_graph_ ? WarmUp() : absl::OkStatus();
   }
 
   absl::Status Bind(std::span<void* const> operands) override {
     const Context::Scope scope(context_);
+    const auto settled = context_.SettleCollectives();
     if (std::exchange(launched_, false)) ARGAND_RETURN_IF_ERROR(context_.Synchronize());
     graph_.reset();
     for (Node& node : nodes_) {
@@ -72,8 +76,9 @@ class CudaExecutable final : public Executable {
   absl::Status Launch() override {
     const Context::Scope scope(context_);
     launched_ = true;
-    if (use_graph_) return ARGAND_CUDA_CALL(driver_, GraphLaunch, graph_.get(), context_.queue());
-    return SubmitNodes();
+    if (!use_graph_) return SubmitNodes();
+    if (communicator_ != nullptr) return communicator_->Launch(graph_.get());
+    return ARGAND_CUDA_CALL(driver_, GraphLaunch, graph_.get(), context_.queue());
   }
 
   absl::Status LaunchNode(size_t node) override {
@@ -119,9 +124,15 @@ class CudaExecutable final : public Executable {
   absl::Status PlaceNodes(const schema::EntryT& entry) {
     std::vector<std::vector<uint32_t>> after;
     after.reserve(entry.nodes.size());
-    for (const auto& node : entry.nodes) after.push_back(node->after);
+    std::set<size_t> collectives;
+    for (const auto& node : entry.nodes) {
+      if (node->work.AsCollective() != nullptr) collectives.insert(after.size());
+      after.push_back(node->after);
+    }
+    if (!collectives.empty()) communicator_ = context_.communicator();
     ARGAND_RETURN_IF_ERROR(AddBranch());
-    for (const Placement& placement : PlaceOnBranches(after, use_graph_ ? kMaxBranches : 1)) {
+    for (const Placement& placement : use_graph_ ? PlaceOnBranches(after, kMaxBranches, collectives)
+                                                 : PlaceOnBranches(after, 1)) {
       if (placement.branch == branches_.size()) ARGAND_RETURN_IF_ERROR(AddBranch());
       for (uint32_t awaited : placement.waits) {
         if (nodes_[awaited].finished != nullptr) continue;
@@ -205,7 +216,8 @@ class CudaExecutable final : public Executable {
       status = ARGAND_CUDA_CALL(driver_, GraphInstantiateWithFlags, &graph, captured, 0);
     if (captured != nullptr) driver_.GraphDestroy(captured);
     ARGAND_RETURN_IF_ERROR(status);
-    graph_ = context_.Own(graph, driver_.GraphExecDestroy);
+    graph_ = communicator_ != nullptr ? communicator_->Adopt(graph)
+                                      : context_.Own(graph, driver_.GraphExecDestroy);
     return ARGAND_CUDA_CALL(driver_, GraphUpload, graph, context_.queue());
   }
 
@@ -213,6 +225,8 @@ class CudaExecutable final : public Executable {
   const Driver& driver_;
   Uploader& uploader_;
   const bool use_graph_;
+  // Null unless there are both a group and collectives.
+  Communicator* communicator_ = nullptr;
   // Since the last Bind.
   bool launched_ = false;
 

@@ -1,5 +1,6 @@
 #include "runtime/cuda/node.h"
 
+#include "runtime/cuda/communicator.h"
 #include "runtime/cuda/module.h"
 #include "support/dtype.h"
 #include "support/status.h"
@@ -36,8 +37,9 @@ absl::Status LoadedNode::Prepare() {
     case Work::GemmGroup:
     case Work::Gemv:
       return PrepareBlas();
-    case Work::NONE:
     case Work::Collective:
+      return absl::OkStatus();
+    case Work::NONE:
     case Work::CpuKernel:
       break;
   }
@@ -62,8 +64,11 @@ absl::Status LoadedNode::Submit() {
       return lane_.blas->Submit(*work.AsGemmGroup(), {static_cast<void**>(table), table_size_});
     case Work::Gemv:
       return lane_.blas->Submit(*work.AsGemv(), operands_);
-    case Work::NONE:
     case Work::Collective:
+      // It works in place, so a lone rank has nothing to do.
+      if (context_.communicator() == nullptr) return absl::OkStatus();
+      return context_.communicator()->Submit(description_, operands_[0], lane_.stream);
+    case Work::NONE:
     case Work::CpuKernel:
       break;
   }
@@ -127,6 +132,7 @@ std::vector<void*> LoadedNode::Table() const {
 
 absl::Status LoadedNode::Bind(std::span<void* const> operands, Uploader& uploader) {
   operands_.assign(operands.begin(), operands.end());
+  if (description_.work.type == Work::Collective) return DefinePadding();
   const std::vector<void*> table = Table();
   if (table.empty()) return absl::OkStatus();
   if (table_ == nullptr) {
@@ -136,10 +142,19 @@ absl::Status LoadedNode::Bind(std::span<void* const> operands, Uploader& uploade
   return uploader.Upload(table_.get(), std::as_bytes(std::span(table)));
 }
 
+absl::Status LoadedNode::DefinePadding() {
+  const schema::Operand& bucket = description_.operands[0];
+  if (context_.communicator() == nullptr || bucket.space() != schema::Space::Arena) {
+    return absl::OkStatus();
+  }
+  return ARGAND_CUDA_CALL(context_.driver(), MemsetD8Async, AddressOf(operands_[0]), 0,
+                          bucket.bytes(), context_.queue());
+}
+
 int64_t LoadedNode::BytesToWarmUp() const {
-  // cuDNN's first run is part of choosing its algorithm.
+  // cuDNN's first run is part of choosing its algorithm, and NCCL's is the communicator's.
   const Work type = description_.work.type;
-  if (type == Work::CudaKernel || type == Work::Convolution) return 0;
+  if (type == Work::CudaKernel || type == Work::Convolution || type == Work::Collective) return 0;
   int64_t bytes = 0;
   for (const schema::Operand& operand : description_.operands) bytes += RoomFor(operand);
   return bytes;

@@ -50,6 +50,8 @@ class LoadedNode {
   absl::Status PrepareUnfused(const schema::FusedGemmT& call);
   absl::Status SubmitUnfused(const schema::FusedGemmT& call);
   absl::Status Launch(const schema::CudaKernelT& kernel, std::span<void*> arguments);
+  // A collective also reads the bytes between a bucket's tensors, which no kernel writes.
+  absl::Status DefinePadding();
   // Empty if the work takes its operands' addresses directly.
   std::vector<void*> Table() const;
 

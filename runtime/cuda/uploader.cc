@@ -68,9 +68,7 @@ absl::Status Uploader::Advance() {
       ARGAND_CUDA_CALL(driver, EventRecord, blocks_[current_].drained.get(), context_->queue()));
   current_ = (current_ + 1) % blocks_.size();
   Block& next = blocks_[current_];
-  if (next.used > 0) {
-    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, EventSynchronize, next.drained.get()));
-  }
+  if (next.used > 0) ARGAND_RETURN_IF_ERROR(context_->Synchronize(next.drained.get()));
   next.used = 0;
   return absl::OkStatus();
 }

@@ -47,6 +47,12 @@ if(CUDNN_INCLUDE_DIR)
   target_link_libraries(gpusim_cudnn PRIVATE gpusim_cuda)
 endif()
 
+if(NCCL_INCLUDE_DIR)
+  gpusim_library(nccl 2 nccl/board.cc nccl/collectives.cc nccl/communicators.cc)
+  target_include_directories(gpusim_nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+  target_link_libraries(gpusim_nccl PRIVATE gpusim_cuda)
+endif()
+
 gpusim_library(cublasLt 13 cublas/lt_matmul.cc cublas/lt_objects.cc cublas/product.cc)
 target_link_libraries(gpusim_cublasLt PRIVATE gpusim_cuda)
 

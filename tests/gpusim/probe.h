@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace argand::gpusim {
 
@@ -34,6 +35,13 @@ struct Traffic {
   double SectorsPerRequest() const { return static_cast<double>(sectors) / requests; }
 };
 
+struct GraphNode {
+  // As in "node 3 (kernel add)" or "node 4 (ncclAllReduce)".
+  std::string name;
+  // For each node, whether a path leads from it to this one.
+  std::vector<bool> follows;
+};
+
 class Probe {
  public:
   Probe(const Probe&) = delete;
@@ -58,6 +66,8 @@ class Probe {
   virtual void SetSeed(uint64_t seed) = 0;
   // Zeroes the counters and forgives violations, which otherwise fail the process when it exits.
   virtual void Reset() = 0;
+  // The graph that was instantiated last, in the order of capture.
+  virtual std::vector<GraphNode> LastGraph() = 0;
 
  protected:
   Probe() = default;

@@ -23,4 +23,7 @@ if(ARGAND_HAS_CUDA)
   target_sources(runtime_test PRIVATE blas_test.cc cuda_test.cc ${kernels}.ptx)
   set_property(SOURCE argand_run_test.cc step_test.cc APPEND
     PROPERTY COMPILE_DEFINITIONS ARGAND_HAS_CUDA)
+  if(NCCL_INCLUDE_DIR)
+    target_sources(runtime_test PRIVATE nccl_test.cc)
+  endif()
 endif()

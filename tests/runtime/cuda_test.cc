@@ -221,5 +221,16 @@ TEST(BranchesTest, ReusesTheStalestBranchWhenAllAreBusy) {
             (std::vector<Placement>{{0, {}}, {1, {}}, {0, {}}, {1, {}}}));
 }
 
+TEST(BranchesTest, CollectivesHaveABranchToThemselves) {
+  EXPECT_EQ(cuda::PlaceOnBranches(Graph{{}, {0}, {0}, {1, 2}, {3}}, 1, /*collectives=*/{1, 3}),
+            (std::vector<Placement>{{0, {}}, {1, {0}}, {0, {}}, {1, {2}}, {0, {3}}}));
+}
+
+TEST(BranchesTest, NoNodeQueuesBehindACollectiveThatItDoesNotNeed) {
+  // Node 2 takes the collective's result, and leaves the only branch unfit for node 3.
+  EXPECT_EQ(cuda::PlaceOnBranches(Graph{{}, {0}, {1}, {0}}, 1, /*collectives=*/{1}),
+            (std::vector<Placement>{{0, {}}, {1, {0}}, {0, {1}}, {2, {0}}}));
+}
+
 }  // namespace
 }  // namespace argand

@@ -1,6 +1,8 @@
 // Captured work and the edges that order it.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -15,11 +17,12 @@ class Graph {
   int size() const { return nodes_.size(); }
   // Whether `from` is `to` or has a path to it.
   bool Reaches(int from, int to) const { return from <= to && nodes_[to].ancestors[from]; }
-
-  // Runs the nodes in a random order that the edges allow, checking each unordered pair.
-  Footprint Replay(Machine& machine) const;
+  const std::set<const void*>& communicators() const { return communicators_; }
+  std::vector<GraphNode> Describe() const;
 
  private:
+  friend class Replay;
+
   struct Node {
     Work work;
     int predecessor_count;
@@ -28,6 +31,28 @@ class Graph {
   };
 
   std::vector<Node> nodes_;
+  std::set<const void*> communicators_;
+  std::optional<int> last_collective_;
+};
+
+// One launch. Runs the nodes in a random order that the edges allow, checking each unordered pair.
+class Replay {
+ public:
+  Replay(Machine& machine, std::shared_ptr<const Graph> graph);
+
+  // False while other ranks hold up the nodes that are left.
+  bool Advance();
+  Footprint Finish();
+
+ private:
+  bool TryNode(int index);
+
+  Machine& machine_;
+  std::shared_ptr<const Graph> graph_;
+  std::vector<int> waiting_for_;
+  std::vector<int> ready_;
+  std::vector<std::pair<int, Footprint>> finished_;
+  std::vector<NodeProfile> profile_;
 };
 
 }  // namespace argand::gpusim

@@ -1,10 +1,19 @@
 #include "tests/gpusim/core/machine.h"
 
+#include <cstdlib>
 #include <utility>
+
+#include "absl/strings/numbers.h"
 
 #include "tests/gpusim/core/failure.h"
 
 namespace argand::gpusim {
+
+std::optional<int> OnlyGpu() {
+  const char* const text = std::getenv("GPUSIM_ONLY_GPU");
+  int gpu = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &gpu) ? std::optional(gpu) : std::nullopt;
+}
 
 Work MakeWork(Machine& machine, int device, std::string name, std::function<void(Accessor&)> body) {
   return {std::move(name), [&machine, device, body = std::move(body)] {
@@ -14,8 +23,12 @@ Work MakeWork(Machine& machine, int device, std::string name, std::function<void
           }};
 }
 
-Footprint Run(const Work& work) {
-  return Within([&] { return work.name; }, [&] { return work.run(); });
+std::optional<Footprint> Run(const Work& work) {
+  return Within([&] { return work.name; },
+                [&]() -> std::optional<Footprint> {
+                  if (work.advance && !work.advance()) return std::nullopt;
+                  return work.run();
+                });
 }
 
 void CheckNoConflict(Memory& memory, const std::string& name, const Footprint& footprint,

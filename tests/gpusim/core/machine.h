@@ -3,7 +3,9 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <random>
+#include <set>
 #include <string>
 
 #include "tests/gpusim/core/accessor.h"
@@ -22,6 +24,9 @@ inline constexpr int kMaxStaticSharedBytes = 48 << 10;
 inline constexpr int kMaxSharedBytes = 227 << 10;
 inline constexpr int kRegistersPerBlock = 65536;
 
+// Which of the machine's GPUs the process sees as its one device, if GPUSIM_ONLY_GPU says.
+std::optional<int> OnlyGpu();
+
 struct Machine {
   Memory memory;
   Tag last_tag = 0;
@@ -35,13 +40,18 @@ struct Machine {
 struct Work {
   std::string name;
   std::function<Footprint()> run;
+  // For work that other ranks may hold up. Gets as far as it can, and says whether `run` may
+  // follow.
+  std::function<bool()> advance;
+  // Those of the collectives that it is or holds.
+  std::set<const void*> communicators;
 };
 
 // Work that makes all its accesses through one Accessor.
 Work MakeWork(Machine& machine, int device, std::string name, std::function<void(Accessor&)> body);
 
-// Runs `work`, naming it in any failure.
-Footprint Run(const Work& work);
+// Runs `work`, naming it in any failure. Gives nothing while it is held up.
+std::optional<Footprint> Run(const Work& work);
 
 // For two pieces of work that nothing orders.
 void CheckNoConflict(Memory& memory, const std::string& name, const Footprint& footprint,

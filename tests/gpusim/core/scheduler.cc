@@ -17,6 +17,13 @@ void Clock::Join(const Clock& other) {
   for (size_t queue = 0; queue < other.counts_.size(); ++queue) Advance(queue, other[queue]);
 }
 
+bool Clock::Includes(const Clock& other) const {
+  for (size_t queue = 0; queue < other.counts_.size(); ++queue) {
+    if ((*this)[queue] < other[queue]) return false;
+  }
+  return true;
+}
+
 int Scheduler::OpenQueue() {
   // Reusing drained queues keeps the clocks short.
   size_t queue = 0;
@@ -34,25 +41,21 @@ void Scheduler::Enqueue(int queue, Clock& clock, Work work) {
   clock.Advance(queue, clock[queue] + 1);
 }
 
-bool Scheduler::HasReached(const Clock& clock) const {
-  for (size_t queue = 0; queue < queues_.size(); ++queue) {
-    if (finished_[queue] < clock[queue]) return false;
-  }
-  return true;
-}
-
-void Scheduler::RunUntil(const Clock& clock) {
+bool Scheduler::RunUntil(const Clock& clock) {
   try {
+    std::vector<bool> held_up(queues_.size());
     while (!HasReached(clock)) {
       std::vector<size_t> ready;
       for (size_t queue = 0; queue < queues_.size(); ++queue) {
-        if (finished_[queue] < clock[queue] && HasReached(queues_[queue].pending.front().after)) {
-          ready.push_back(queue);
-        }
+        if (held_up[queue] || finished_[queue] >= clock[queue]) continue;
+        if (HasReached(queues_[queue].pending.front().after)) ready.push_back(queue);
       }
-      RunNext(ready[machine_.random() % ready.size()]);
+      if (ready.empty()) return false;
+      const size_t chosen = ready[machine_.random() % ready.size()];
+      held_up[chosen] = !RunNext(chosen);
       PruneHistory();
     }
+    return true;
   } catch (const Failure&) {
     for (size_t queue = 0; queue < queues_.size(); ++queue) {
       finished_.Advance(queue, finished_[queue] + queues_[queue].pending.size());
@@ -62,19 +65,21 @@ void Scheduler::RunUntil(const Clock& clock) {
   }
 }
 
-void Scheduler::RunNext(size_t queue) {
+bool Scheduler::RunNext(size_t queue) {
   const Pending& next = queues_[queue].pending.front();
-  Footprint footprint = Run(next.work);
+  std::optional<Footprint> footprint = Run(next.work);
+  if (!footprint) return false;
   for (size_t other = 0; other < queues_.size(); ++other) {
     const std::deque<Finished>& history = queues_[other].history;
     for (const Finished& past : std::views::reverse(history)) {
       if (past.position < next.after[other]) break;
-      CheckNoConflict(machine_.memory, next.work.name, footprint, past.name, past.footprint);
+      CheckNoConflict(machine_.memory, next.work.name, *footprint, past.name, past.footprint);
     }
   }
-  queues_[queue].history.push_back({finished_[queue], next.work.name, std::move(footprint)});
+  queues_[queue].history.push_back({finished_[queue], next.work.name, *std::move(footprint)});
   finished_.Advance(queue, finished_[queue] + 1);
   queues_[queue].pending.pop_front();
+  return true;
 }
 
 void Scheduler::PruneHistory() {

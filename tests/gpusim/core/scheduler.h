@@ -16,6 +16,7 @@ class Clock {
   uint64_t operator[](size_t queue) const { return queue < counts_.size() ? counts_[queue] : 0; }
   void Advance(size_t queue, uint64_t count);
   void Join(const Clock& other);
+  bool Includes(const Clock& other) const;
 
  private:
   std::vector<uint64_t> counts_;
@@ -31,9 +32,10 @@ class Scheduler {
 
   // `clock` says what the work comes after, and moves on to its end.
   void Enqueue(int queue, Clock& clock, Work work);
-  bool HasReached(const Clock& clock) const;
-  // Runs the work before `clock` and no other. A failure discards all queued work.
-  void RunUntil(const Clock& clock);
+  bool HasReached(const Clock& clock) const { return finished_.Includes(clock); }
+  // Runs the work before `clock` and no other. False if other ranks hold some of it up. A failure
+  // discards all queued work.
+  bool RunUntil(const Clock& clock);
 
  private:
   struct Pending {
@@ -51,7 +53,7 @@ class Scheduler {
     std::deque<Finished> history;  // What some pending work is not ordered after.
   };
 
-  void RunNext(size_t queue);
+  bool RunNext(size_t queue);
   void PruneHistory();
 
   Machine& machine_;

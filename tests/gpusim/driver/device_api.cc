@@ -67,8 +67,10 @@ int Attribute(CUdevice_attribute attribute) {
   return values.at(attribute);
 }
 
+int VisibleDevices() { return OnlyGpu() ? 1 : kDeviceCount; }
+
 Context& ContextOf(Driver& driver, CUdevice device) {
-  if (device < 0 || device >= kDeviceCount) {
+  if (device < 0 || device >= VisibleDevices()) {
     Refuse(CUDA_ERROR_INVALID_DEVICE, "there is no device ", device);
   }
   return driver.contexts[device];
@@ -125,7 +127,7 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  return Call("cuDeviceGetCount", [&](Driver&) { Output(count) = kDeviceCount; });
+  return Call("cuDeviceGetCount", [&](Driver&) { Output(count) = VisibleDevices(); });
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
@@ -137,6 +139,14 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   return Call("cuDeviceGetName", [&](Driver& driver) {
     if (length <= 0) Violate(CUDA_ERROR_INVALID_VALUE, "the length is ", length);
     std::snprintf(&Output(name), length, "Stand-in GPU %d", ContextOf(driver, device).device);
+  });
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
+  return Call("cuDeviceGetUuid", [&](Driver& driver) {
+    Output(uuid) = {};
+    std::snprintf(uuid->bytes, sizeof uuid->bytes, "gpusim %d",
+                  OnlyGpu().value_or(ContextOf(driver, device).device));
   });
 }
 
@@ -163,6 +173,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     if (--context.retains > 0) return;
     // Work that nobody waited for still runs, so that its faults show.
     try {
+      driver.ForbidBlockingOnPeers(context.all_work);
       driver.RunUntil(context.all_work);
     } catch (const Failure&) {
       DestroyObjects(driver, context);

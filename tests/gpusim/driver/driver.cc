@@ -101,8 +101,16 @@ void Driver::Enqueue(Stream& stream, Work work) {
     Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, work.name,
             " is on a stream outside the capture, so the graph would lack it");
   }
+  Context& context = contexts[stream.device];
+  const bool communicates = !work.communicators.empty();
+  if (communicates && !context.collectives.empty() &&
+      !stream.clock.Includes(context.collectives.back())) {
+    Violate(CUDA_ERROR_INVALID_VALUE, "nothing orders ", work.name,
+            " after the collective before it");
+  }
   scheduler.Enqueue(stream.queue, stream.clock, std::move(work));
-  contexts[stream.device].all_work.Join(stream.clock);
+  context.all_work.Join(stream.clock);
+  if (communicates) context.collectives.push_back(stream.clock);
 }
 
 void Driver::Synchronize(const Clock& clock) {
@@ -110,16 +118,36 @@ void Driver::Synchronize(const Clock& clock) {
     Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "synchronisation during capture");
   }
   ++machine.counters.synchronizations;
+  ForbidBlockingOnPeers(clock);
   RunUntil(clock);
 }
 
-void Driver::RunUntil(const Clock& clock) {
+bool Driver::RunUntil(const Clock& clock) {
   try {
-    scheduler.RunUntil(clock);
+    const bool reached = scheduler.RunUntil(clock);
+    for (Context& context : contexts) {
+      std::erase_if(context.collectives,
+                    [&](const Clock& end) { return scheduler.HasReached(end); });
+    }
+    return reached;
   } catch (const Failure& failure) {
     fault_ = failure.code;
+    for (Context& context : contexts) context.collectives.clear();
     throw;
   }
+}
+
+void Driver::ForbidBlockingOnPeers(const Clock& clock) {
+  for (const Context& context : contexts) {
+    if (context.collectives.empty() || !clock.Includes(context.collectives.front())) continue;
+    Violate(CUDA_ERROR_LAUNCH_TIMEOUT,
+            "this call may block on a collective, and would hang if a peer had gone");
+  }
+}
+
+void Driver::MayWaitForDevice() {
+  ForbidInCapture();
+  ForbidBlockingOnPeers(CurrentContext().all_work);
 }
 
 void Driver::CheckAtExit() {
@@ -167,6 +195,11 @@ void Driver::Reset() {
   library_calls.clear();
   last_violation_.clear();
   fault_ = CUDA_SUCCESS;
+}
+
+std::vector<GraphNode> Driver::LastGraph() {
+  const std::scoped_lock lock(mutex_);
+  return last_graph;
 }
 
 [[gnu::destructor]] static void AtExit() { Driver::Instance().CheckAtExit(); }

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <array>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -25,6 +26,8 @@ struct Context {
   int64_t resets = 0;
   CUstream legacy_stream = nullptr;
   Clock all_work;
+  // The ends of the queued collectives, and of the launches that hold some, in their order.
+  std::deque<Clock> collectives;
 };
 
 class Driver final : public Probe {
@@ -51,8 +54,12 @@ class Driver final : public Probe {
   // Adds a node if the stream is capturing, and queues the work otherwise.
   void Enqueue(Stream& stream, Work work);
   void Synchronize(const Clock& clock);
-  // As Synchronize, but the caller did not ask to wait.
-  void RunUntil(const Clock& clock);
+  // As Synchronize, but the caller did not ask to wait. False if other ranks hold work up.
+  bool RunUntil(const Clock& clock);
+  // A call that blocks on a collective never returns if a peer has gone.
+  void ForbidBlockingOnPeers(const Clock& clock);
+  // For calls that a real driver may or may not make wait for the whole device.
+  void MayWaitForDevice();
 
   // Fails the process if a test passed over a violation.
   void CheckAtExit();
@@ -64,6 +71,7 @@ class Driver final : public Probe {
   std::string LastViolation() override;
   void SetSeed(uint64_t seed) override;
   void Reset() override;
+  std::vector<GraphNode> LastGraph() override;
 
   bool initialized = false;
   Machine machine;
@@ -76,6 +84,7 @@ class Driver final : public Probe {
   HandleTable<CUgraph, CapturedGraph> graphs{"graph"};
   HandleTable<CUgraphExec, GraphExec> execs{"executable graph"};
   std::map<std::string, int64_t> library_calls;
+  std::vector<GraphNode> last_graph;
 
  private:
   Driver();

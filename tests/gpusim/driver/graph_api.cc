@@ -95,10 +95,11 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph handle, unsigned
   return Call("cuGraphInstantiateWithFlags", [&](Driver& driver) {
     const CapturedGraph& graph = driver.graphs[handle];
     driver.CheckDevice("graph", graph.device, driver.CurrentContext().device);
-    driver.ForbidInCapture();
+    driver.MayWaitForDevice();
     if (flags != 0) Violate(CUDA_ERROR_NOT_SUPPORTED, "the stand-in lacks the flags ", flags);
     Output(exec) = driver.execs.Add(std::make_shared<GraphExec>(GraphExec{graph}));
     driver.machine.counters.graph_nodes = graph.graph->size();
+    driver.last_graph = graph.graph->Describe();
   });
 }
 
@@ -119,9 +120,11 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream target) {
     }
     // Launches of one executable graph never overlap.
     stream.clock.Join(exec.last_launch);
-    driver.Enqueue(stream, {"a graph", [&machine = driver.machine, graph = exec.graph] {
-                              return graph->Replay(machine);
-                            }});
+    const auto replay = std::make_shared<Replay>(driver.machine, exec.graph);
+    driver.Enqueue(stream, {.name = "a graph",
+                            .run = [replay] { return replay->Finish(); },
+                            .advance = [replay] { return replay->Advance(); },
+                            .communicators = exec.graph->communicators()});
     exec.last_launch = stream.clock;
     ++driver.machine.counters.graph_launches;
   });

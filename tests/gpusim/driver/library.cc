@@ -123,11 +123,14 @@ void Run(Machine& machine, Accessor& memory, const Task& task) {
 }
 
 void Submit(const Owner& owner, CUstream stream, const std::string& routine,
-            const std::vector<Access>& known, const std::function<void(Accessor&)>& run) {
+            const std::vector<Access>& known, const std::function<void(Accessor&)>& run,
+            const std::function<void(Work&)>& amend = nullptr) {
   InDriver([&](Driver& driver) {
     CheckOwner(driver, owner);
     Check(driver.machine, owner, known);
-    driver.Enqueue(driver.GetStream(stream), MakeWork(driver.machine, owner.device, routine, run));
+    Work work = MakeWork(driver.machine, owner.device, routine, run);
+    if (amend) amend(work);
+    driver.Enqueue(driver.GetStream(stream), std::move(work));
     ++driver.library_calls[routine];
   });
 }
@@ -178,6 +181,53 @@ void EnqueueIndirect(const Owner& owner, CUstream stream, const std::string& rou
     Check(machine, owner, task.accesses);
     Run(machine, memory, task);
   });
+}
+
+void EnqueueExchange(const Owner& owner, CUstream stream, const std::string& routine,
+                     const Exchange& exchange) {
+  Machine& machine = Driver::Instance().machine;
+  InDriver([&](Driver&) { Check(machine, owner, exchange.offer.accesses); });
+  // What the offer touched, from then until the finish. A graph's launches never overlap.
+  const auto offered = std::make_shared<std::optional<Footprint>>();
+  const Work offer =
+      MakeWork(machine, owner.device, routine,
+               [&machine, exchange](Accessor& memory) { Run(machine, memory, exchange.offer); });
+  const auto finish = [&machine, exchange](Accessor& memory) {
+    Run(machine, memory, exchange.finish);
+  };
+  Submit(owner, stream, routine, exchange.finish.accesses, finish, [&](Work& work) {
+    work.communicators = {exchange.communicator};
+    work.advance = [offered, offer, have_all_offered = exchange.have_all_offered] {
+      if (!*offered) *offered = offer.run();
+      return have_all_offered();
+    };
+    work.run = [offered, run = work.run] {
+      Footprint footprint = std::exchange(*offered, std::nullopt).value_or(Footprint());
+      footprint.Add(run());
+      footprint.Normalize();
+      return footprint;
+    };
+  });
+}
+
+bool RunNextExchange(const Owner& owner) {
+  return HasQueuedExchange(owner) && InDriver([&](Driver& driver) {
+           const Clock end = driver.contexts[owner.device].collectives.front();
+           return driver.RunUntil(end);
+         });
+}
+
+bool HasQueuedExchange(const Owner& owner) {
+  return !Driver::Instance().contexts[owner.device].collectives.empty();
+}
+
+bool IsInGraph(const void* communicator) {
+  const auto holds = [&](const auto& entry) {
+    return entry.second->graph->communicators().contains(communicator);
+  };
+  const Driver& driver = Driver::Instance();
+  return std::ranges::any_of(driver.graphs.all(), holds) ||
+         std::ranges::any_of(driver.execs.all(), holds);
 }
 
 }  // namespace argand::gpusim::library

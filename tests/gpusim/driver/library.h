@@ -68,6 +68,23 @@ void EnqueueIndirect(const Owner& owner, CUstream stream, const std::string& rou
                      const std::vector<Access>& tables,
                      const std::function<Task(std::span<std::byte* const>)>& resolve);
 
+// Work that takes other ranks. `offer` runs first, and `finish` once `have_all_offered` holds.
+struct Exchange {
+  const void* communicator;
+  Task offer;
+  std::function<bool()> have_all_offered;
+  Task finish;
+};
+
+void EnqueueExchange(const Owner& owner, CUstream stream, const std::string& routine,
+                     const Exchange& exchange);
+// Runs the device's work up to the end of its next exchange. False if there is none, or it is held
+// up.
+bool RunNextExchange(const Owner& owner);
+bool HasQueuedExchange(const Owner& owner);
+// Whether a graph or an executable graph that has not been destroyed holds one of its exchanges.
+bool IsInGraph(const void* communicator);
+
 // A library may load kernels or allocate in its first run of a call, so that may not be captured.
 // `warm` holds the calls that have run.
 template <typename Call>

@@ -12,7 +12,7 @@ namespace {
 
 uint64_t Allocate(Driver& driver, Allocation::Kind kind, size_t size) {
   const int device = driver.CurrentContext().device;
-  driver.ForbidInCapture();
+  driver.MayWaitForDevice();
   const uint64_t address = driver.machine.memory.Allocate(kind, device, size).address;
   ++driver.machine.counters.allocations;
   return address;
@@ -21,7 +21,7 @@ uint64_t Allocate(Driver& driver, Allocation::Kind kind, size_t size) {
 // Does not wait, so queued work that names the memory faults when it runs.
 void Free(Driver& driver, Allocation::Kind kind, uint64_t address) {
   driver.CurrentContext();
-  driver.ForbidInCapture();
+  driver.MayWaitForDevice();
   driver.machine.memory.Free(kind, address);
 }
 
@@ -157,6 +157,7 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t size, CUstream 
       return Copy(driver, stream, reinterpret_cast<uint64_t>(to), from, size);
     }
     // Into pageable memory the call may or may not wait, so the caller has to.
+    driver.ForbidBlockingOnPeers(stream.clock);
     CheckRange(driver, stream, from, size);
     EnqueueCopy(driver, stream, size, [=](Accessor& memory) {
       std::memcpy(to, memory.Touch(Use::kRead, from, size), size);

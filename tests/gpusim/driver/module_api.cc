@@ -131,7 +131,7 @@ CUresult cuModuleLoadDataEx(CUmodule* handle, const void* image, unsigned option
                             CUjit_option* options, void** values) {
   return Call("cuModuleLoadDataEx", [&](Driver& driver) {
     auto module = std::make_shared<Module>(Module{driver.CurrentContext().device});
-    driver.ForbidInCapture();
+    driver.MayWaitForDevice();
     if (image == nullptr) Violate(CUDA_ERROR_INVALID_VALUE, "the image is null");
     ErrorLog log(option_count, options, values);
     try {
@@ -153,7 +153,7 @@ CUresult cuModuleUnload(CUmodule handle) {
   return Call("cuModuleUnload", [&](Driver& driver) {
     Module& module = driver.modules[handle];
     driver.CheckDevice("module", module.device, driver.CurrentContext().device);
-    driver.ForbidInCapture();
+    driver.MayWaitForDevice();
     FreeVariables(driver, module);
     for (const auto& [name, kernel] : module.kernels) driver.kernels.Remove(kernel);
     module.loaded = false;

@@ -29,8 +29,7 @@ void Query(Driver& driver, Object& object) {
   driver.ForbidInCapture();
   if (driver.scheduler.HasReached(clock)) return;
   object.polled = !object.polled;
-  if (object.polled) Refuse(CUDA_ERROR_NOT_READY);
-  driver.RunUntil(clock);
+  if (object.polled || !driver.RunUntil(clock)) Refuse(CUDA_ERROR_NOT_READY);
 }
 
 Event& GetEvent(Driver& driver, CUevent event) {

@@ -16,6 +16,11 @@ if(CUDNN_INCLUDE_DIR)
   target_link_libraries(gpusim_test PRIVATE gpusim_cudnn)
 endif()
 
+if(NCCL_INCLUDE_DIR)
+  target_sources(gpusim_test PRIVATE nccl_test.cc)
+  target_link_libraries(gpusim_test PRIVATE gpusim_nccl)
+endif()
+
 if(ARGAND_BUILD_COMPILER)
   find_program(LLVM_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
   set(llvm_ptx ${CMAKE_CURRENT_BINARY_DIR}/llvm_kernels.ptx)
