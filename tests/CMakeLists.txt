@@ -1,6 +1,8 @@
 add_subdirectory(support)
 add_subdirectory(gpusim)
 add_subdirectory(runtime)
+add_subdirectory(compatibility)
+add_subdirectory(fuzz)
 if(ARGAND_BUILD_COMPILER)
   add_subdirectory(ir)
   add_subdirectory(frontend)

@@ -10,6 +10,12 @@ endif()
 
 add_custom_target(gpusim)
 
+set(ARGAND_STAND_IN "" CACHE PATH "Another build's gpusim folder, to use instead of building one")
+if(ARGAND_STAND_IN)
+  file(CREATE_LINK ${ARGAND_STAND_IN} ${PROJECT_BINARY_DIR}/gpusim SYMBOLIC)
+  return()
+endif()
+
 # gpusim_library(NAME VERSION SOURCES...) builds gpusim/libNAME.so.VERSION.
 function(gpusim_library name version)
   set(target gpusim_${name})

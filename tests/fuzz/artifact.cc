@@ -1,0 +1,23 @@
+// The input is an .argand file. Its code is never loaded.
+#include "runtime/artifact/artifact.h"
+
+#include "tests/fuzz/target.h"
+#include "tests/runtime/artifact_file.h"
+
+namespace argand {
+
+bool Fuzz(std::string_view input) {
+  Artifact::FromBytes(input).IgnoreError();
+  if (input.size() < kArtifactHeaderBytes) return false;
+
+  // No mutation would get past the length and the checksum.
+  const absl::StatusOr<Artifact> artifact =
+      Artifact::FromBytes(ArtifactFile(input.substr(kArtifactHeaderBytes)));
+  if (!artifact.ok()) return false;
+  const std::string saved = artifact->ToBytes().value();
+  Require(Artifact::FromBytes(saved).value().ToBytes().value() == saved,
+          "an artifact comes back from a file as it was");
+  return true;
+}
+
+}  // namespace argand
