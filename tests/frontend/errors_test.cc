@@ -64,6 +64,21 @@ TEST_F(ErrorsTest, AxesAndShapesAreChecked) {
   EXPECT_MISTAKE(p.Iota({2}, -2), "iota: i64[2] has no axis -2");
 }
 
+TEST_F(ErrorsTest, TensorsStayWithinTheLimits) {
+  constexpr int64_t kLong = int64_t{1} << 24;
+  EXPECT_MISTAKE(p.Input("y", DType::kF32, Shape(65, 1)),
+                 "input: f32[...] has 65 axes, but the limit is 64");
+  EXPECT_MISTAKE(p.Iota({kLong}, 0) + p.Iota({kLong, 1}, 0),
+                 "add: the result i64[16777216,16777216] is too large: the limit is 256 TiB for a "
+                 "tensor");
+  EXPECT_MISTAKE(
+      Rfft(p.Input("y", DType::kF32, {8 * kLong})),
+      "rfft: fft: f32[134217728] is too long: the limit is 67108864 along each transformed axis");
+  EXPECT_MISTAKE(Linear(p, "fc", kLong, kLong / 4),
+                 "linear: parameter: 'fc.weight' is f32[4194304,16777216], which does not fit in "
+                 "memory");
+}
+
 TEST_F(ErrorsTest, LayersAndOptimizersBlameTheirCaller) {
   EXPECT_MISTAKE(
       Linear(p, "fc", 5, 1)(x),

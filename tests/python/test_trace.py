@@ -26,6 +26,15 @@ def test_a_mistake_is_raised_at_its_line_and_the_program_goes_on() -> None:
     assert "argand.sin" in program.to_mlir()
 
 
+@pytest.mark.parametrize(
+    ("shape", "limit"), [((1,) * 65, "65 axes, but the limit is 64"), ((2**24,) * 2, "256 TiB")]
+)
+def test_a_tensor_beyond_the_limits_is_refused_at_its_line(shape, limit) -> None:
+    x = torch.ones(1)
+    with pytest.raises(TraceError, match=rf"test_trace.py:\d+: .*{limit}"), tracing():
+        x.expand(shape).sin()
+
+
 def test_one_error_lists_every_problem_with_its_line() -> None:
     def function(x: Tensor) -> Tensor:
         x = torch.linalg.eigvalsh(x)
