@@ -4,7 +4,9 @@
 function liveBytes(entry) {
   const changes = new Array(entry.kernels.length + 1).fill(0);
   for (const tensor of entry.temporaries) {
-    changes[tensor.maker.number] += tensor.bytes;
+    // A collective works in place, and its operand has those bytes counted already.
+    const isInPlace = tensor.fusion?.inputs.some((input) => input.tensor.offset === tensor.offset);
+    changes[tensor.maker.number + (isInPlace ? 1 : 0)] += tensor.bytes;
     changes[tensor.last.number + 1] -= tensor.bytes;
   }
   let live = 0;

@@ -83,12 +83,14 @@ function summaryOf(kernel) {
 const wires = (edges, bow) =>
   svg("path", {class: "wires", d: edges.map((edge) => edgePath(edge, bow)).join("")});
 
+const isFound = ({op, tensor}, matcher) => matcher?.(op ? textsOfOp(op) : textsOfTensor(tensor));
+
 function drawPill(pill, matcher) {
   const {op, tensor, label, x, y, width, height} = pill;
   const classes = [
     "pill", op ? "op" : "tensor", op?.flops && "arithmetic", pill.isResult && "result",
     tensor && isNamed(tensor) && "named",
-    matcher?.(op ? textsOfOp(op) : textsOfTensor(tensor)) && "found",
+    isFound(pill, matcher) && "found",
   ];
   const tip = () => (op ? opTip(op) : [...tensorTip(tensor), refusalTip(pill.refusal)]);
   return svg("g", {class: classes.filter(Boolean).join(" "), transform: at(x, y), tip},

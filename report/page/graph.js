@@ -65,7 +65,12 @@ class Graph {
   reveal(kernel) {
     const fitting = (this.element.clientWidth - 30) / kernel.width;
     this.view.scale = Math.max(Graph.NEAR, Math.min(Math.max(this.view.scale, 0.8), fitting));
-    this.centreOn(kernel, 0.5);
+    // A card may be many screens tall, and what was searched for may lie anywhere in it.
+    const found = (frame) => frame.pills.find((pill) => isFound(pill, this.matcher));
+    const frame = kernel.frames.find(found);
+    const depth = frame ? frame.y + found(frame).y : 0;
+    const isBelow = depth * this.view.scale > this.element.clientHeight / 2;
+    this.centreOn(isBelow ? {...kernel, y: kernel.y + depth, height: PILL} : kernel, 0.5);
   }
 
   zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {

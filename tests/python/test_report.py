@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch._subclasses import FakeTensorMode
 
 from argand.torch import compile_step
 
@@ -155,6 +156,23 @@ def test_flops(compile_text, op, types, flops):
     assert sum(map(flops_of, compile_text(text, CUDA).kernels)) == flops
 
 
+def test_a_node_that_no_fusion_stands_for_keeps_its_place(compile_text):
+    text = """
+    !t = tensor<4xf32>
+    func.func @f(%w: !t {argand.state = "w"}, %at: tensor<4xi64> {argand.input = "at"})
+        -> (!t {argand.state = "w"}) {
+      %picked = argand.gather %w at %at along 0 : (!t, tensor<4xi64>) -> !t
+      %sum = argand.all_reduce %picked : !t
+      %new = argand.sub %w, %sum : !t
+      return %new : !t
+    }"""
+    # The ranks sum the tensor, and then tell each other whether an index was bad.
+    *_, total, faults, update = compile_text(text, CPU).kernels
+    assert (total["work"], [op["name"] for op in ops_of(total)]) == ("Collective", ["all_reduce"])
+    assert (faults["work"], faults["fusions"]) == ("Collective", [])
+    assert (update["name"], flops_of(update)) == ("update", 4)
+
+
 def test_each_entry_point_has_its_own_kernels_and_code(compile_text):
     second = """
     func.func @negate(%w: !w {argand.state = "w"}) -> (!w {argand.state = "w"}) {
@@ -259,6 +277,17 @@ def test_a_step_saves_the_page_that_its_report_counts(tmp_path, target):
     # This step's code comes from the cache.
     make_step().report(target).save(tmp_path / "again.html")
     assert (tmp_path / "again.html").read_bytes() == (tmp_path / "r.html").read_bytes()
+
+
+def test_attention_counts_two_products_and_four_for_its_gradients(tmp_path):
+    def loss_fn(model):
+        return nn.functional.scaled_dot_product_attention(*model).square().sum()
+
+    with FakeTensorMode():
+        model = nn.ParameterList(torch.empty(2, 4, 64, 32) for _ in "qkv")
+        compile_step(model, None, loss_fn, ()).report("cuda").save(tmp_path / "r.html")
+    ops = [op for kernel in Page.at(tmp_path / "r.html").kernels for op in ops_of(kernel)]
+    assert sum(op["flops"] for op in ops if op["name"] == "attention") == 6 * 2 * 8 * 64 * 64 * 32
 
 
 def test_a_report_that_cannot_be_saved_says_why(tmp_path):
