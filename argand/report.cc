@@ -1,8 +1,7 @@
 #include "argand/report.h"
 
-#include "report/report.h"
-
 #include "frontend/module.h"
+#include "report/report.h"
 #include "support/status.h"
 
 namespace argand {

@@ -3,14 +3,14 @@
 #include "absl/strings/str_cat.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/AsmState.h"
-#include "report/flops.h"
-#include "report/listings.h"
-#include "report/source_lines.h"
-#include "report/text.h"
 
 #include "ir/kernels.h"
 #include "ir/signature.h"
 #include "passes/fusion/refusals.h"
+#include "report/flops.h"
+#include "report/listings.h"
+#include "report/source_lines.h"
+#include "report/text.h"
 
 namespace argand::report {
 namespace {

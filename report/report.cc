@@ -1,8 +1,8 @@
 #include "report/report.h"
 
 #include "absl/strings/str_replace.h"
-#include "report/describe.h"
 
+#include "report/describe.h"
 #include "support/status.h"
 
 namespace argand::report {

@@ -1,6 +1,7 @@
 #include "report/source_lines.h"
 
 #include "llvm/Support/FileSystem.h"
+
 #include "report/text.h"
 
 namespace argand::report {

@@ -2,9 +2,8 @@
 #include <filesystem>
 #include <iostream>
 
-#include "report/report.h"
-
 #include "codegen/pipeline.h"
+#include "report/report.h"
 #include "support/file.h"
 #include "support/status.h"
 #include "tools/flags.h"
