@@ -31,3 +31,5 @@ config.substitutions.append(("%build", str(build)))
 if parameters["cuda"] == "ON":
     config.available_features.add("cuda")
     config.substitutions.append(("%stand_in", f"env LD_LIBRARY_PATH={build / 'gpusim'}"))
+    if (build / "gpusim" / "libnccl.so.2").exists():
+        config.available_features.add("nccl")
