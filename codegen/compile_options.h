@@ -15,6 +15,7 @@ struct CompileOptions {
   std::string architecture;
   Precision precision = Precision::kAsWritten;
   // If set, the folder that gets the IR after each stage, the LLVM IR, and the PTX or assembly.
+  // Empty means ARGAND_DUMP_DIR, if that is set.
   std::string dump_dir;
 
   // These four are for CUDA alone; see docs/cuda-libraries.md.

@@ -77,11 +77,17 @@ class OperandList {
 
 }  // namespace
 
+void KernelModule::RegisterDialects(mlir::DialectRegistry& registry) {
+  registry.insert<mlir::arith::ArithDialect, LLVMDialect, mlir::math::MathDialect,
+                  mlir::NVVM::NVVMDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+}
+
 KernelModule::KernelModule(mlir::MLIRContext* context, const passes::Machine& machine)
     : machine_(machine), builder_(mlir::UnknownLoc::get(context), context) {
-  context
-      ->loadDialect<mlir::arith::ArithDialect, LLVMDialect, mlir::math::MathDialect,
-                    mlir::NVVM::NVVMDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+  mlir::DialectRegistry registry;
+  RegisterDialects(registry);
+  context->appendDialectRegistry(registry);
+  context->loadAllAvailableDialects();
   module_ = mlir::ModuleOp::create(builder_.getLoc());
   const auto global = static_cast<unsigned>(mlir::NVVM::NVVMMemorySpace::Global);
   pointer_ = llvm_ir::LLVMPointerType::get(context, machine.is_gpu ? global : 0);

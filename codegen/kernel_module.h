@@ -15,6 +15,9 @@ namespace argand::codegen {
 
 class KernelModule {
  public:
+  // Those that the module is written in.
+  static void RegisterDialects(mlir::DialectRegistry& registry);
+
   KernelModule(mlir::MLIRContext* context, const passes::Machine& machine);
 
   // Emits the kernel as `symbol`, and fills in the operands and the work of its node.

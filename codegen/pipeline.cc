@@ -1,7 +1,6 @@
 // Every stage of the compiler, in order.
 #include "codegen/pipeline.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/thread.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -16,14 +15,15 @@
 #include "codegen/cpu/chain_kernels.h"
 #include "codegen/cuda/cubins.h"
 #include "codegen/cuda/library_calls.h"
+#include "codegen/dumps.h"
 #include "codegen/emit.h"
 #include "codegen/machine_code.h"
 #include "codegen/math/expand_math.h"
+#include "codegen/reproducer.h"
 #include "ir/collectives.h"
 #include "ir/diagnostics.h"
 #include "ir/signature.h"
 #include "passes/passes.h"
-#include "support/file.h"
 #include "support/status.h"
 
 namespace argand::codegen {
@@ -39,34 +39,69 @@ absl::StatusOr<passes::Machine> MachineFor(const CompileOptions& options) {
                          NameOf(options.target));
 }
 
+// No stage reads an initial value, and large ones would cost every compile their printing.
+std::string PrintForReproducer(mlir::ModuleOp module) {
+  constexpr int64_t kMostElements = 1 << 20;
+  mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
+  int64_t elements = 0;
+  for (ir::InitialOp initial : llvm::make_early_inc_range(copy->getOps<ir::InitialOp>())) {
+    const mlir::DenseElementsAttr value = initial.getValue();
+    if (value.isSplat()) continue;
+    elements += value.size();
+    if (elements > kMostElements) initial.erase();
+  }
+  return Print(*copy);
+}
+
 class Pipeline {
  public:
   Pipeline(mlir::MLIRContext* context, const CompileOptions& options, passes::Machine machine)
-      : context_(context), options_(options), machine_(std::move(machine)), errors_(context) {}
+      : context_(context),
+        options_(options),
+        machine_(std::move(machine)),
+        errors_(context),
+        dumps_(options) {}
 
-  absl::StatusOr<Artifact> Run(mlir::ModuleOp graph, const Observer& observer) {
-    ARGAND_RETURN_IF_ERROR(Check(mlir::verify(graph)));
+  absl::StatusOr<Artifact> Run(mlir::ModuleOp module, const Observer& observer) {
+    ARGAND_RETURN_IF_ERROR(Check(mlir::verify(module)));
+    reproducer_.emplace(PrintForReproducer(module), FlagsFor(options_), dumps_.folder());
+    if (!HoldsKernels(module)) return FromGraph(module, observer);
+    if (observer) return InvalidArgument("a dump of kernels has no graph to report on");
+    return FromKernels(module);
+  }
+
+ private:
+  absl::StatusOr<Artifact> FromGraph(mlir::ModuleOp graph, const Observer& observer) {
     ARGAND_RETURN_IF_ERROR(Check(ir::VerifyEntryPoints(graph)));
-    ARGAND_RETURN_IF_ERROR(Dump("input", graph));
+    ARGAND_RETURN_IF_ERROR(dumps_.WriteGraph("input", graph));
     const bool is_fused =
         graph.walk([](ir::FusionOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
     ARGAND_RETURN_IF_ERROR(is_fused ? AcceptFused(graph) : Fuse(graph));
     ARGAND_RETURN_IF_ERROR(Schedule(graph));
 
+    reproducer_->Enter("emit");
     schema::ProgramT program;
     KernelModule kernels(context_, machine_);
     ARGAND_RETURN_IF_ERROR(Check(EmitProgram(graph, machine_, kernels, program)));
-    ARGAND_RETURN_IF_ERROR(LowerToLlvm(kernels.module()));
+    if (machine_.is_gpu) cuda::AllowTf32(options_, program);
+    ARGAND_RETURN_IF_ERROR(RunPass(kernels.module(), mlir::createCSEPass()));
     std::string assembly;
-    ARGAND_ASSIGN_OR_RETURN(const std::string code,
-                            Assemble(kernels.module(), observer ? &assembly : nullptr));
-    program.code.assign(code.begin(), code.end());
-    if (machine_.is_gpu) ARGAND_RETURN_IF_ERROR(FinishForGpu(program));
-    if (observer) observer(graph, program, machine_.is_gpu ? code : assembly);
+    ARGAND_RETURN_IF_ERROR(AddCode(kernels.module(), program, observer ? &assembly : nullptr));
+    if (observer) observer(graph, program, assembly);
     return Artifact::FromProgram(std::move(program));
   }
 
- private:
+  absl::StatusOr<Artifact> FromKernels(mlir::ModuleOp kernels) {
+    ARGAND_RETURN_IF_ERROR(KeepPrecision());
+    ARGAND_ASSIGN_OR_RETURN(schema::ProgramT program, TakeProgram(kernels));
+    if (program.architecture != machine_.architecture) {
+      return InvalidArgument("the kernels are for ", program.architecture, ", not for ",
+                             machine_.architecture);
+    }
+    ARGAND_RETURN_IF_ERROR(AddCode(kernels, program, /*assembly=*/nullptr));
+    return Artifact::FromProgram(std::move(program));
+  }
+
   absl::Status Fuse(mlir::ModuleOp graph) {
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createInferDTypes({NameOf(options_.precision)})));
     // These have no dumps of their own, so that the stages have the same numbers for each step.
@@ -83,11 +118,14 @@ class Pipeline {
                                             .relu_drops_nan = options_.relu_drops_nan}));
   }
 
+  absl::Status KeepPrecision() const {
+    if (options_.precision == Precision::kAsWritten) return absl::OkStatus();
+    return InvalidArgument("the program is fused already, so its precision cannot change");
+  }
+
   // A dump of a later stage, or fusions written by hand.
   absl::Status AcceptFused(mlir::ModuleOp graph) const {
-    if (options_.precision != Precision::kAsWritten) {
-      return InvalidArgument("the program is fused already, so its precision cannot change");
-    }
+    ARGAND_RETURN_IF_ERROR(KeepPrecision());
     if (options_.data_parallel && !ir::HasCollectives(graph)) {
       return InvalidArgument("the program is fused already, so it cannot become data-parallel");
     }
@@ -106,8 +144,7 @@ class Pipeline {
   }
 
   absl::Status LowerToLlvm(mlir::ModuleOp kernels) {
-    ARGAND_RETURN_IF_ERROR(RunPass(kernels, mlir::createCSEPass()));
-    ARGAND_RETURN_IF_ERROR(Dump("kernels", kernels));
+    reproducer_->Enter("lower-to-llvm");
     ExpandMath(kernels);
     mlir::PassManager lowering(context_);
     lowering.enableVerifier(false);
@@ -120,19 +157,24 @@ class Pipeline {
     return Check(lowering.run(kernels));
   }
 
-  absl::StatusOr<std::string> Assemble(mlir::ModuleOp kernels, std::string* cpu_assembly) {
+  // Sets `assembly`, unless it is null, to the PTX or to a listing of the CPU's code.
+  absl::Status AddCode(mlir::ModuleOp kernels, schema::ProgramT& program, std::string* assembly) {
+    ARGAND_RETURN_IF_ERROR(dumps_.WriteKernels(kernels, program));
+    ARGAND_RETURN_IF_ERROR(LowerToLlvm(kernels));
+    reproducer_->Enter("llvm");
     ARGAND_ASSIGN_OR_RETURN(const MachineCode code, MachineCode::Create(kernels, machine_));
-    if (!options_.dump_dir.empty()) {
-      ARGAND_RETURN_IF_ERROR(Dump("kernels.ll", code.LlvmIr()));
-      ARGAND_RETURN_IF_ERROR(Dump(machine_.is_gpu ? "kernels.ptx" : "kernels.s", code.Assembly()));
+    if (dumps_.enabled()) ARGAND_RETURN_IF_ERROR(dumps_.WriteCode("ll", code.LlvmIr(), program));
+    const std::string text = machine_.is_gpu || dumps_.enabled() || assembly ? code.Assembly() : "";
+    if (dumps_.enabled()) {
+      ARGAND_RETURN_IF_ERROR(dumps_.WriteCode(machine_.is_gpu ? "ptx" : "s", text, program));
     }
-    if (cpu_assembly && !machine_.is_gpu) *cpu_assembly = code.Assembly();
-    return machine_.is_gpu ? code.Assembly() : code.SharedObject();
+    if (assembly) *assembly = text;
+    ARGAND_ASSIGN_OR_RETURN(const std::string bytes, machine_.is_gpu ? text : code.SharedObject());
+    program.code.assign(bytes.begin(), bytes.end());
+    return machine_.is_gpu && options_.cubins ? AddCubins(program) : absl::OkStatus();
   }
 
-  absl::Status FinishForGpu(schema::ProgramT& program) const {
-    cuda::AllowTf32(options_, program);
-    if (!options_.cubins) return absl::OkStatus();
+  absl::Status AddCubins(schema::ProgramT& program) const {
     // A cubin serves one major version, so code for any GPU also gets one for the H100's.
     std::vector<std::string> architectures = {machine_.architecture};
     if (options_.architecture.empty()) architectures.emplace_back("sm_90");
@@ -142,10 +184,11 @@ class Pipeline {
   absl::Status Stage(mlir::ModuleOp module, std::unique_ptr<mlir::Pass> pass) {
     const std::string name = pass->getArgument().str();
     ARGAND_RETURN_IF_ERROR(RunPass(module, std::move(pass)));
-    return Dump(name, module);
+    return dumps_.WriteGraph(name, module);
   }
 
   absl::Status RunPass(mlir::ModuleOp module, std::unique_ptr<mlir::Pass> pass) {
+    reproducer_->Enter(pass->getArgument());
     mlir::PassManager manager(context_, mlir::ModuleOp::getOperationName(),
                               mlir::PassManager::Nesting::Implicit);
     manager.addPass(std::move(pass));
@@ -157,31 +200,20 @@ class Pipeline {
     return errors_.status().ok() ? absl::InternalError("a pass failed") : errors_.status();
   }
 
-  absl::Status Dump(const std::string& stage, mlir::ModuleOp module) {
-    if (options_.dump_dir.empty()) return absl::OkStatus();
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    module.print(stream, mlir::OpPrintingFlags().enableDebugInfo());
-    return Dump(stage + ".mlir", text);
-  }
-
-  absl::Status Dump(const std::string& name, const std::string& text) {
-    if (const std::error_code error = llvm::sys::fs::create_directories(options_.dump_dir)) {
-      return absl::ErrnoToStatus(error.value(), options_.dump_dir);
-    }
-    return WriteFileAtomically(
-        absl::StrCat(options_.dump_dir, "/", absl::Dec(dumps_++, absl::kZeroPad2), "-", name),
-        text);
-  }
-
   mlir::MLIRContext* context_;
   const CompileOptions& options_;
   const passes::Machine machine_;
   const ir::ErrorCollector errors_;
-  int dumps_ = 0;
+  Dumps dumps_;
+  std::optional<Reproducer> reproducer_;
 };
 
 }  // namespace
+
+void RegisterDialects(mlir::DialectRegistry& registry) {
+  ir::RegisterDialects(registry);
+  KernelModule::RegisterDialects(registry);
+}
 
 absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& options,
                                  const Observer& observer) {

@@ -56,7 +56,8 @@ std::vector<Flag> FlagsFor(Options& options) {
        "Let cuBLASLt apply a ReLU to its product, though it turns NaN into 0."},
       {"--no-cubins", "", &options.no_cubins, "Write only PTX, even if there is a ptxas."},
       {"--dump-dir", "DIR", &options.dump_dir,
-       "Write the numbered IR after each stage, the LLVM IR, and the PTX or\nassembly."},
+       "Write the numbered IR after each stage, the LLVM IR, and the PTX or\n"
+       "assembly (default: ARGAND_DUMP_DIR)."},
       {"--report", "R.html", &options.report,
        "Write a page that shows the kernels, their fusions and the arena.\nWith it, -o is "
        "optional."},
@@ -96,7 +97,7 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
 absl::Status Compile(const std::string& input, const std::string& output, const std::string& page,
                      const CompileOptions& options) {
   IrFile file;
-  ARGAND_RETURN_IF_ERROR(file.Read(input));
+  ARGAND_RETURN_IF_ERROR(file.Read(input, codegen::RegisterDialects));
   if (page.empty()) {
     ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(file.module(), options));
     return artifact.Save(output);

@@ -5,7 +5,7 @@
 #include "mlir/Transforms/Passes.h"
 
 #include "codegen/cpu/chain_kernels.h"
-#include "ir/ops.h"
+#include "codegen/pipeline.h"
 #include "passes/passes.h"
 #include "support/file.h"
 #include "tools/ir_text.h"
@@ -45,7 +45,7 @@ int Run(const std::string& input, const std::string& output, mlir::DialectRegist
 
 int main(int argc, char** argv) {
   mlir::DialectRegistry registry;
-  argand::ir::RegisterDialects(registry);
+  argand::codegen::RegisterDialects(registry);
   argand::passes::registerPasses();
   mlir::registerPass(argand::codegen::cpu::CreateChainKernels);
   mlir::registerCanonicalizerPass();

@@ -13,9 +13,10 @@ namespace argand {
 class IrFile {
  public:
   // Parses and verifies. An error begins with the file and the line.
-  absl::Status Read(const std::string& path) {
+  absl::Status Read(const std::string& path,
+                    void (*register_dialects)(mlir::DialectRegistry&) = ir::RegisterDialects) {
     mlir::DialectRegistry registry;
-    ir::RegisterDialects(registry);
+    register_dialects(registry);
     context_.appendDialectRegistry(registry);
     ARGAND_ASSIGN_OR_RETURN(const std::string text, ReadIrText(path));
     const ir::ErrorCollector errors(&context_);
