@@ -25,11 +25,17 @@ Kind KindOf(schema::DType stored, const Shape& shape, std::string purpose) {
   return {ElementCount(shape) * ByteSize(dtype), TypeName(dtype, shape), std::move(purpose)};
 }
 
-std::string ListLargest(const std::map<Kind, int64_t, std::greater<>>& counts) {
-  constexpr int kListed = 5;
+using Counts = std::map<Kind, int64_t, std::greater<>>;
+
+// Some of each, so that neither crowds out the other.
+std::string ListLargest(Counts named, Counts temporaries) {
+  constexpr size_t kListedOfEach = 4;
+  for (Counts* counts : {&named, &temporaries}) {
+    while (counts->size() > kListedOfEach) counts->erase(std::prev(counts->end()));
+  }
+  named.merge(temporaries);
   std::string text;
-  for (int listed = 0; const auto& [kind, count] : counts) {
-    if (listed++ == kListed) break;
+  for (const auto& [kind, count] : named) {
     absl::StrAppendFormat(&text, "\n  %10s  %s, %s", FormatBytes(kind.bytes), kind.type,
                           kind.purpose);
     if (count > 1) absl::StrAppend(&text, ", and ", count - 1, " more like it");
@@ -47,26 +53,27 @@ std::string FormatBytes(double bytes) {
 }
 
 std::string DescribeMemory(const schema::ProgramT& program, const schema::EntryT& entry) {
-  std::map<Kind, int64_t, std::greater<>> counts;
+  Counts named, temporaries;
   double state = 0, data = 0;
   for (const auto& buffer : entry.buffers) {
     const auto role = static_cast<BufferRole>(buffer->role);
     const Kind kind =
         KindOf(buffer->dtype, buffer->shape, absl::StrCat(NameOf(role), " '", buffer->name, "'"));
     (role == BufferRole::kState ? state : data) += kind.bytes;
-    ++counts[kind];
+    ++named[kind];
   }
   for (const auto& tensor : entry.tensors) {
     if (!tensor->place || tensor->place->space() != schema::Space::Arena) continue;
     const schema::TypeT& type = *program.types[tensor->type];
     const std::string& line = program.texts[tensor->line];
-    ++counts[KindOf(type.dtype, type.shape, line.empty() ? "a temporary" : "made at " + line)];
+    ++temporaries[KindOf(type.dtype, type.shape, line.empty() ? "a temporary" : "made at " + line)];
   }
   const double constants = program.constants.size();
   return absl::StrFormat(
       "%s: %s of arena, %s of state, %s of inputs and outputs, %s of constants%s",
       FormatBytes(entry.arena_bytes + state + data + constants), FormatBytes(entry.arena_bytes),
-      FormatBytes(state), FormatBytes(data), FormatBytes(constants), ListLargest(counts));
+      FormatBytes(state), FormatBytes(data), FormatBytes(constants),
+      ListLargest(std::move(named), std::move(temporaries)));
 }
 
 }  // namespace argand

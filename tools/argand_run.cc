@@ -9,9 +9,12 @@
 #include "runtime/data/safetensors.h"
 #include "runtime/ranks.h"
 #include "runtime/step.h"
+#include "support/file.h"
 #include "support/status.h"
 #include "tools/argand_run_data.h"
+#include "tools/argand_run_profile.h"
 #include "tools/argand_run_report.h"
+#include "tools/finite/check.h"
 #include "tools/flags.h"
 
 namespace argand {
@@ -45,6 +48,8 @@ struct Options {
   Tolerance tolerance;
   int64_t threads = 0;
   bool no_graph = false;
+  std::string profile;
+  bool check_finite = false;
   bool inspect = false;
   bool help = false;
   // Set by no flag.
@@ -73,7 +78,13 @@ std::vector<Flag> FlagsFor(Options& options) {
        "For --expect: also allow X times the tensor's largest |expected|."},
       {"--threads", "N", &options.threads, "CPU threads (default: one for each usable core)."},
       {"--no-graph", "", &options.no_graph, "Run the nodes one by one; the bits are the same."},
-      {"--inspect", "", &options.inspect, "Describe the artifact and stop. Needs no device."},
+      {"--profile", "T.json", &options.profile,
+       "Print each kernel's time, and write a trace that Perfetto opens."},
+      {"--check-finite", "", &options.check_finite,
+       "Stop at the first step that puts a NaN or an infinity in an output or\n"
+       "the state, and name the kernel and the source line that made it."},
+      {"--inspect", "", &options.inspect,
+       "Print the target, signature, kernels and memory. Needs no device."},
       {"--help", "", &options.help, "Print this."},
   };
 }
@@ -151,10 +162,22 @@ absl::Status PrintScalars(const Step& step, int64_t index) {
   return absl::OkStatus();
 }
 
+// What watches the replays, if the flags ask for it.
+struct Instruments {
+  absl::Status Replay(Step& step) {
+    ARGAND_RETURN_IF_ERROR(profile ? profile->Replay(step) : step.Replay());
+    return finite ? finite->AfterReplay() : absl::OkStatus();
+  }
+
+  std::optional<Profile> profile;
+  std::optional<finite::Check> finite;
+};
+
 // Gives the seconds that the steps took, with their copies in and out but without the capture.
-absl::StatusOr<double> Replay(const Options& options, Step& step, NamedArrays& stacks) {
+absl::StatusOr<double> Replay(const Options& options, Step& step, Instruments& instruments,
+                              NamedArrays& stacks) {
   ARGAND_ASSIGN_OR_RETURN(std::vector<Batches> inputs, LoadData(options, step));
-  ARGAND_RETURN_IF_ERROR(step.Prepare());
+  if (instruments.finite && options.steps > 0) ARGAND_RETURN_IF_ERROR(instruments.finite->Start());
   ARGAND_RETURN_IF_ERROR(step.Synchronize());
   const bool prints = options.outputs.empty() && options.expect.empty();
   const int64_t period = (options.steps - 1) / kPrintedSteps + 1;
@@ -162,7 +185,7 @@ absl::StatusOr<double> Replay(const Options& options, Step& step, NamedArrays& s
   const int ranks = options.group ? options.group->size() : 1;
   const auto run = [&](int64_t index) {
     for (Batches& input : inputs) ARGAND_RETURN_IF_ERROR(input.Feed(step, index * ranks + rank));
-    ARGAND_RETURN_IF_ERROR(step.Replay());
+    ARGAND_RETURN_IF_ERROR(instruments.Replay(step));
     const bool last = index + 1 == options.steps;
     if (last) ARGAND_RETURN_IF_ERROR(step.Synchronize());
     if (prints && (index == 0 || last || (index + 1) % period == 0)) {
@@ -214,7 +237,7 @@ absl::Status JoinRanks(const Artifact& artifact, Options& options) {
   }
   ARGAND_ASSIGN_OR_RETURN(options.group, JoinMpi());
   if (!options.group) return absl::OkStatus();
-  for (std::string* path : {&options.save, &options.outputs}) {
+  for (std::string* path : {&options.save, &options.outputs, &options.profile}) {
     ARGAND_ASSIGN_OR_RETURN(*path, OwnPath(*options.group, *path));
   }
   if (options.group->rank() == 0) return absl::OkStatus();
@@ -227,7 +250,7 @@ absl::Status JoinRanks(const Artifact& artifact, Options& options) {
 absl::Status Run(Options options) {
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Artifact::Load(options.artifact));
   if (options.inspect) {
-    std::cout << Describe(artifact.signature());
+    std::cout << Describe(artifact);
     return absl::OkStatus();
   }
   ARGAND_RETURN_IF_ERROR(JoinRanks(artifact, options));
@@ -235,20 +258,34 @@ absl::Status Run(Options options) {
       const Device device,
       Device::Open({.kind = artifact.signature().target,
                     .threads = static_cast<int>(std::min<int64_t>(options.threads, INT_MAX)),
- .group = options.group}));
+                    .group = options.group}));
   State state(device);
+  const bool use_graph = !options.no_graph && options.profile.empty() && !options.check_finite;
   absl::StatusOr<Step> step =
-      Step::Create(artifact, state, {.entry = options.entry, .use_graph = !options.no_graph});
+      Step::Create(artifact, state, {.entry = options.entry, .use_graph = use_graph});
   ARGAND_RETURN_IF_ERROR(WithContext(step.status(), options.artifact));
+  // Before any file is read, so that a step that cannot fit is refused at once.
+  ARGAND_RETURN_IF_ERROR(WithContext(step->Prepare(), options.artifact));
   if (!options.state.empty()) ARGAND_RETURN_IF_ERROR(LoadState(options.state, state));
 
   NamedArrays stacks;
   if (!options.outputs.empty() || !options.expect.empty()) {
     ARGAND_ASSIGN_OR_RETURN(stacks, NewStacks(*step, options.steps));
   }
-  ARGAND_ASSIGN_OR_RETURN(const double seconds, Replay(options, *step, stacks));
+  ARGAND_ASSIGN_OR_RETURN(const size_t position, artifact.FindEntry(options.entry));
+  const schema::EntryT& entry = *artifact.program().entries[position];
+  Instruments instruments;
+  if (!options.profile.empty()) instruments.profile.emplace(artifact.program(), entry);
+  if (options.check_finite)
+    instruments.finite.emplace(artifact.program(), entry, state, *step, options.group.get());
+  ARGAND_ASSIGN_OR_RETURN(const double seconds, Replay(options, *step, instruments, stacks));
   std::cout << DescribeRun(device.name(), options.steps, seconds);
-  return DeliverResults(options, state, std::move(stacks));
+  absl::Status status = DeliverResults(options, state, std::move(stacks));
+  if (instruments.profile) {
+    std::cout << instruments.profile->Table();
+    status.Update(WriteFileAtomically(options.profile, instruments.profile->Trace(device.name())));
+  }
+  return status;
 }
 
 }  // namespace
@@ -269,7 +306,8 @@ int RunCommandLine(std::span<char* const> arguments) {
     return 2;
   }
   options.artifact = files->front();
-  if (IsStandardOutput(options.save) || IsStandardOutput(options.outputs)) {
+  if (IsStandardOutput(options.save) || IsStandardOutput(options.outputs) ||
+      IsStandardOutput(options.profile)) {
     std::cout.rdbuf(std::cerr.rdbuf());
   }
   const absl::Status status = Run(options);

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 
+#include "runtime/memory_needs.h"
 #include "support/status.h"
 
 namespace argand {
@@ -30,6 +33,16 @@ std::string Describe(const EntrySignature& entry) {
     }
   }
   return text;
+}
+
+// "16 tasks", "128 blocks" or "Gemm".
+std::string DescribeWork(const schema::WorkUnion& work) {
+  const auto count = [](int64_t number, const char* unit) {
+    return absl::StrCat(number, unit, number == 1 ? "" : "s");
+  };
+  if (const auto* kernel = work.AsCpuKernel()) return count(kernel->tasks, " task");
+  if (const auto* kernel = work.AsCudaKernel()) return count(kernel->blocks, " block");
+  return schema::EnumNameWork(work.type);
 }
 
 // Exact, where a double would round.
@@ -60,22 +73,69 @@ double Peak(const Array& array) {
   return peak;
 }
 
-// As in "w[3,0]".
-std::string ElementName(const std::string& name, const Shape& shape, int64_t index) {
+}  // namespace
+
+double BytesTouchedBy(const schema::NodeT& node) {
+  std::map<std::tuple<schema::Space, uint32_t, int64_t>, int64_t> distinct;
+  for (const schema::Operand& operand : node.operands) {
+    if (operand.space() == schema::Space::Fault) continue;
+    distinct[{operand.space(), operand.buffer(), operand.offset()}] = operand.bytes();
+  }
+  double bytes = 0;
+  for (const auto& [start, size] : distinct) bytes += size;
+  return bytes;
+}
+
+std::string LinesOf(const schema::ProgramT& program, const schema::NodeT& node, size_t most) {
+  const auto append = [&](std::string* text, uint32_t line) { *text += program.texts[line]; };
+  const size_t listed = std::min(node.lines.size(), most);
+  std::string text = absl::StrJoin(std::span(node.lines).first(listed), ", ", append);
+  if (listed < node.lines.size())
+    absl::StrAppend(&text, " and ", node.lines.size() - listed, " more");
+  return text;
+}
+
+std::string KernelHeading() {
+  return absl::StrFormat("%4s  %-14s %-12s %10s  source\n", "#", "kernel", "work", "bytes");
+}
+
+std::string KernelRow(const schema::ProgramT& program, const schema::EntryT& entry, size_t number) {
+  constexpr size_t kLinesInARow = 3;
+  const schema::NodeT& node = *entry.nodes[number];
+  std::string row =
+      absl::StrFormat("%4d  %-14s %-12s %10s  %s", number, node.name, DescribeWork(node.work),
+                      FormatBytes(BytesTouchedBy(node)), LinesOf(program, node, kLinesInARow));
+  absl::StripTrailingAsciiWhitespace(&row);
+  return row + '\n';
+}
+
+std::string Describe(const Artifact& artifact) {
+  const Signature& signature = artifact.signature();
+  const schema::ProgramT& program = artifact.program();
+  std::string text =
+      absl::StrFormat("target: %s (%s)\n", NameOf(signature.target), signature.architecture);
+  for (size_t i = 0; i < program.entries.size(); ++i) {
+    const schema::EntryT& entry = *program.entries[i];
+    text += Describe(signature.entries[i]);
+    if (!entry.nodes.empty()) text += KernelHeading();
+    for (size_t node = 0; node < entry.nodes.size(); ++node)
+      text += KernelRow(program, entry, node);
+    absl::StrAppend(&text, "memory: ", DescribeMemory(program, entry), "\n");
+  }
+  return text;
+}
+
+Shape PositionOf(int64_t index, const Shape& shape) {
   Shape position(shape.size());
   for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
     position[axis] = index % shape[axis];
   }
-  return shape.empty() ? name : absl::StrCat(name, "[", absl::StrJoin(position, ","), "]");
+  return position;
 }
 
-}  // namespace
-
-std::string Describe(const Signature& signature) {
-  std::string text =
-      absl::StrFormat("target: %s (%s)\n", NameOf(signature.target), signature.architecture);
-  for (const EntrySignature& entry : signature.entries) text += Describe(entry);
-  return text;
+std::string ElementName(const std::string& name, const Shape& shape, int64_t index) {
+  if (shape.empty()) return name;
+  return absl::StrCat(name, "[", absl::StrJoin(PositionOf(index, shape), ","), "]");
 }
 
 std::string DescribeRun(const std::string& device, int64_t steps, double seconds) {

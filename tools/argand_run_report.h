@@ -5,13 +5,30 @@
 
 #include "absl/status/status.h"
 
-#include "runtime/artifact/signature.h"
+#include "runtime/artifact/artifact.h"
+#include "runtime/artifact/schema_generated.h"
 #include "support/array.h"
 
 namespace argand {
 
 // The text of --inspect.
-std::string Describe(const Signature& signature);
+std::string Describe(const Artifact& artifact);
+
+// The table of kernels that --inspect prints, and --profile beside the times.
+std::string KernelHeading();
+std::string KernelRow(const schema::ProgramT& program, const schema::EntryT& entry, size_t number);
+
+// The size of all that the node reads or writes, with each tensor counted once.
+double BytesTouchedBy(const schema::NodeT& node);
+
+// As in "model.py:12, model.py:9 and 2 more".
+std::string LinesOf(const schema::ProgramT& program, const schema::NodeT& node, size_t most);
+
+// The coordinates of the element with a row-major `index`.
+Shape PositionOf(int64_t index, const Shape& shape);
+
+// As in "w[3,0]".
+std::string ElementName(const std::string& name, const Shape& shape, int64_t index);
 
 // As in "ran 100 steps on CPU with 2 threads, 0.412 ms a step".
 std::string DescribeRun(const std::string& device, int64_t steps, double seconds);

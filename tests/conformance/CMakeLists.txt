@@ -30,8 +30,8 @@ argand_test(numbers_test STAND_IN
 argand_test(random_graph_test STAND_IN
   SOURCES random_graph/generator.cc random_graph/node.cc random_graph/pointwise_steps.cc
           random_graph/pool.cc random_graph/structured_steps.cc random_graph/tensor_steps.cc
-          random_graph_test.cc
-  LIBRARIES argand_conformance)
+          formulas_test.cc random_graph_test.cc
+  LIBRARIES argand_conformance argand_run)
 argand_test(training_test STAND_IN
   SOURCES optimizers_test.cc replay_test.cc
   LIBRARIES argand_conformance gpusim_probe nlohmann_json::nlohmann_json)

@@ -129,6 +129,15 @@ TEST_F(ArgandRunTest, StopsAtABadLabelAndKeepsEarlierFiles) {
   EXPECT_EQ(Read("end"), final_state_);
 }
 
+TEST_F(ArgandRunTest, ChecksAndProfilesAnArtifactWithoutFormulas) {
+  EXPECT_THAT(Run("m.argand --data data --steps 3 --check-finite --profile trace --save end"),
+              Exits(0, "update"));
+  Write("bad", {{"x", Floats({1, NAN})}, {"label", Array::Scalar<int64_t>(0)}});
+  EXPECT_THAT(Run("m.argand --data bad --check-finite --save end"),
+              Exits(1, "gets NaN; to learn why, compile the step again"));
+  EXPECT_EQ(Read("end"), final_state_);
+}
+
 TEST_F(ArgandRunTest, InspectsWithoutADevice) {
   ProgramBuilder builder(schema::Target::Cuda);
   builder.program().architecture = "sm_120";
@@ -140,7 +149,11 @@ TEST_F(ArgandRunTest, InspectsWithoutADevice) {
             "0: target: cuda (sm_120)\n"
             "entry train: 0 nodes, 512 bytes of arena\n"
             "  input   x       f32[3]\n"
-            "  state   weight  c64[3,2], updated, no initial value\n");
+            "  state   weight  c64[3,2], updated, no initial value\n"
+            "memory: 572 B: 512 B of arena, 48 B of state, 12 B of inputs and outputs, "
+            "0 B of constants. The largest tensors are\n"
+            "        48 B  c64[3,2], state 'weight'\n"
+            "        12 B  f32[3], input 'x'\n");
 }
 
 TEST_F(ArgandRunTest, ExplainsItsCommandLine) {
