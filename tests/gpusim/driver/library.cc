@@ -108,6 +108,27 @@ void Check(Machine& machine, const Owner& owner, const std::vector<Access>& acce
   CheckOverlaps(accesses);
 }
 
+// A consumed byte has no writer, and this reader, which no work is. It holds rubbish, but unlike a
+// fresh byte it may lie in the gaps of a collective's buffer.
+constexpr Tag kConsumed = 1;
+
+void Consume(Machine& machine, Accessor& memory, uint64_t address, int64_t bytes) {
+  memory.Clobber(address, bytes);
+  const Allocation& allocation = *machine.memory.Find(address);
+  std::fill_n(allocation.readers + (address - allocation.address), bytes, kConsumed);
+}
+
+void AllowConsumed(Machine& machine, int device, const Access& access) {
+  for (const uint64_t piece : Pieces(access)) {
+    const Allocation& allocation = machine.memory.Resolve(device, piece, access.bytes);
+    const uint64_t first = piece - allocation.address;
+    for (uint64_t i = first; i < first + access.bytes; ++i) {
+      if (allocation.writers[i] == 0 && allocation.readers[i] == kConsumed)
+        allocation.writers[i] = kConsumed;
+    }
+  }
+}
+
 void Run(Machine& machine, Accessor& memory, const Task& task) {
   std::vector<std::byte*> pointers;
   pointers.reserve(task.accesses.size());
@@ -118,7 +139,7 @@ void Run(Machine& machine, Accessor& memory, const Task& task) {
   task.compute(pointers);
   for (const Access& access : task.accesses) {
     if (access.mode != Access::kConsume) continue;
-    for (const uint64_t piece : Pieces(access)) memory.Clobber(piece, access.bytes);
+    for (const uint64_t piece : Pieces(access)) Consume(machine, memory, piece, access.bytes);
   }
 }
 
@@ -190,8 +211,11 @@ void EnqueueExchange(const Owner& owner, CUstream stream, const std::string& rou
   // What the offer touched, from then until the finish. A graph's launches never overlap.
   const auto offered = std::make_shared<std::optional<Footprint>>();
   const Work offer =
-      MakeWork(machine, owner.device, routine,
-               [&machine, exchange](Accessor& memory) { Run(machine, memory, exchange.offer); });
+      MakeWork(machine, owner.device, routine, [&machine, owner, exchange](Accessor& memory) {
+        for (const Access& access : exchange.offer.accesses)
+          AllowConsumed(machine, owner.device, access);
+        Run(machine, memory, exchange.offer);
+      });
   const auto finish = [&machine, exchange](Accessor& memory) {
     Run(machine, memory, exchange.finish);
   };

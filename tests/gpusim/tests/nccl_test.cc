@@ -1,5 +1,6 @@
 // The stand-in NCCL's results, and a planted fault for each of its checks. One thread plays both
 // ranks, since only joining blocks.
+#include <cufft.h>
 #include <nccl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -236,6 +237,27 @@ TEST_F(NcclTest, CatchesBadBuffers) {
   EXPECT_CAUGHT(sum(ranks[1].data, fresh), ncclUnhandledCudaError, "device");
   ASSERT_CUDA(sum(fresh, fresh));
   ExpectFaultInWork("read of uninitialised memory");
+}
+
+// An arena may put a bucket's gaps where a spectrum was.
+TEST_F(NcclTest, TakesBytesThatATransformHasSpoiled) {
+  ASSERT_CUDA(Join());
+  cufftHandle plan = 0;
+  long long length = 2;
+  size_t work_bytes = 0;
+  ASSERT_CUDA(cufftCreate(&plan));
+  ASSERT_CUDA(cufftSetAutoAllocation(plan, 0));
+  ASSERT_CUDA(cufftSetStream(plan, stream));
+  ASSERT_CUDA(cufftMakePlanMany64(plan, 1, &length, nullptr, 1, 1, nullptr, 1, 1, CUFFT_C2R, 1,
+                                  &work_bytes));
+  ASSERT_CUDA(cufftSetWorkArea(plan, Pointer(Allocate(work_bytes))));
+  ranks[0].data = Upload(Floats{1, 0, 2, 0});
+  ASSERT_CUDA(cufftExecC2R(plan, static_cast<cufftComplex*>(Pointer(ranks[0].data)),
+                           static_cast<float*>(Pointer(Allocate(8)))));
+  ASSERT_CUDA(cuMemsetD8Async(ranks[0].data, 0, 4, stream));
+  for (int rank : {0, 1}) ASSERT_CUDA(Reduce(rank));
+  for (int rank : {1, 0}) EXPECT_EQ(DataOf(rank)[0], 30);
+  EXPECT_CUDA(cufftDestroy(plan));
 }
 
 TEST_F(NcclTest, CatchesARaceWithACollective) {
