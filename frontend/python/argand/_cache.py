@@ -16,15 +16,24 @@ def _identity(program: _graph.Program) -> str:
 
 
 def compile_cached(
-    program: _graph.Program, target: str, architecture: str, precision: str, **options: bool
+    program: _graph.Program,
+    target: str,
+    architecture: str,
+    precision: str,
+    fresh: bool = False,
+    **options: bool,
 ) -> _runtime.Artifact:
-    """`architecture` must be spelled out for a CPU, since machines may share the directory."""
+    """`architecture` must be spelled out for a CPU, since machines may share the directory.
+
+    `fresh` asks for this machine's own bytes: a cached file's cubins may be another ptxas's.
+    """
     directory, dump_dir = cache_directory(), os.environ.get("ARGAND_DUMP_DIR", "")
-    if directory is None or dump_dir:
+    is_prefilled = hasattr(program, "transcript")
+    if directory is None or dump_dir or (fresh and options.get("cubins") and not is_prefilled):
         contents = _graph.compile(program, target, architecture, precision, dump_dir, **options)
         return _runtime.Artifact(contents)
 
-    if target == "cuda" and hasattr(program, "transcript"):
+    if target == "cuda" and is_prefilled:
         # A prefilled cache is for running, even if only a report has asked for the code.
         options["cubins"] = True
 

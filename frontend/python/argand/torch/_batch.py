@@ -16,6 +16,11 @@ _NUMBERS: Any = ((numbers.Integral, int), (numbers.Real, float), (numbers.Comple
 Key = tuple[Any, ...]
 
 
+def as_arguments(example: Any) -> tuple[Any, ...]:
+    """A tuple or a list holds the arguments, and anything else is the only one."""
+    return tuple(example) if isinstance(example, (tuple, list)) else (example,)
+
+
 def flatten(batch: Sequence[Any]) -> tuple[Key, list[Any]]:
     """All that a trace may assume of the batch, and its tensors and numbers in order."""
     key: list[Any] = []

@@ -33,6 +33,12 @@ def loss_in(result: Any) -> torch.Tensor:
     return loss
 
 
+def output_name(recording: Recording, path: Any) -> str:
+    """The keys on the way to a tensor in the result, or else its position."""
+    keys = [str(entry.key) for entry in path if isinstance(entry, pytree.MappingKey)]
+    return ".".join(keys) or f"output.{len(recording.outputs)}"
+
+
 def expose_result(recording: Recording, result: Any) -> Any:
     """Makes outputs of the loss, which is "loss", and of the metrics, named by their keys."""
     loss = loss_in(result)
@@ -40,8 +46,7 @@ def expose_result(recording: Recording, result: Any) -> Any:
     def name_of(tensor: torch.Tensor, path: Any) -> str:
         if tensor is loss and "loss" not in recording.outputs:
             return "loss"
-        keys = [str(entry.key) for entry in path if isinstance(entry, pytree.MappingKey)]
-        return ".".join(keys) or f"output.{len(recording.outputs)}"
+        return output_name(recording, path)
 
     return recording.expose(result, name_of)
 

@@ -96,6 +96,16 @@ def builder(template: Any) -> Callable[[list[torch.Tensor]], Any]:
     return lambda outputs: pytree.tree_unflatten(build_leaves(outputs), structure)
 
 
+@dataclass
+class Export:
+    """What the entry points of an exported program share. Its tensors are all row-major."""
+
+    program: _graph.Program = field(default_factory=lambda: _graph.Program(torch.initial_seed()))
+    held: dict[int, Held] = field(default_factory=dict)
+    # The values that the artifact is to bring along, by the ids of their tensors.
+    initial_values: dict[int, bytes] = field(default_factory=dict)
+
+
 class Recording:
     def __init__(
         self,
@@ -103,17 +113,17 @@ class Recording:
         *,
         model: nn.Module | None = None,
         precision: str = "",
-        for_export: bool = False,
+        export: Export | None = None,
     ) -> None:
         """Numbers in the batch are inputs if their type is `live`, and otherwise constants.
 
-        A program for export is row-major throughout, and has real initial values. Others hold no
-        value that a call supplies, so that the cache serves them whatever those are.
+        A program for export has real initial values. Others hold no value that a call supplies, so
+        that the cache serves them whatever those are.
         """
-        self.program = _graph.Program(seed=torch.initial_seed() if for_export else 0)
-        self.precision, self.for_export = precision, for_export
+        self.program = export.program if export else _graph.Program(seed=0)
+        self.live, self.precision, self.for_export = live, precision, export is not None
         self.device = torch.device("cpu")
-        self.held: dict[int, Held] = {}
+        self.held: dict[int, Held] = export.held if export else {}
         self.input_names: list[str] = []
         self.constants: list[tuple[int, Any]] = []
         self.outputs: dict[str, _graph.Tensor] = {}
@@ -127,7 +137,7 @@ class Recording:
         self.update: Update | None = None
         self.next_seed: Callable[[], int] = draw_seed
 
-        self._live, self._model = live, model
+        self._model, self._initial_values = model, export.initial_values if export else {}
         self._inputs: dict[int, tuple[torch.Tensor, int, _graph.Tensor]] = {}
         self._assignments: list[Assignment] = []
         self._names = _state_names(model) if model is not None else {}
@@ -158,7 +168,7 @@ class Recording:
                 tensor = leaf.detach().new_empty(leaf.shape, dtype=dtype)
                 if leaf.requires_grad or (differentiable and is_inexact(tensor)):
                     tensor.requires_grad_()
-            elif isinstance(leaf, self._live):
+            elif isinstance(leaf, self.live):
                 dtype = working_dtype(number_dtypes[type(leaf)], self.precision)
                 tensor = torch.empty((), dtype=dtype, device="cpu")
                 if tensors:
@@ -253,10 +263,10 @@ class Recording:
 
             self.effects.append(write_back)
 
-    def finish(self, result: Any) -> None:
-        """Ends the program. `result` is what a call returns, with an Output for each tensor."""
+    def finish(self, result: Any, entry: str = "step") -> None:
+        """Ends the entry point. `result` is what a call returns, with an Output for each tensor."""
         self.result = result
-        self.program.add_entry("step", self.outputs)
+        self.program.add_entry(entry, self.outputs)
         self._inputs.clear()
         self._assignments = []
         del self._trace
@@ -322,7 +332,8 @@ class Recording:
             dtype = graph_dtype(tensor, name)
             layout = Layout() if self.for_export else Layout.of(tensor)
             declare = self.program.parameter if tensor.requires_grad else self.program.buffer
-            variable = declare(name, dtype, layout.stored_shape(tensor))
+            initial = self._initial_values.get(id(tensor))
+            variable = declare(name, dtype, layout.stored_shape(tensor), initial)
             self.held[id(tensor)] = Held(name, tensor, layout, variable)
             self.guards.append(
                 guard(GuardKind.ATTRIBUTE, tensor, "requires_grad", f"{name}.requires_grad")

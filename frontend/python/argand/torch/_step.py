@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,12 +15,13 @@ from argand import _graph, _runtime
 from argand._runtime import GuardKind
 from argand.torch import _batch
 from argand.torch._dispatch import Dispatcher, record_with_live_numbers
+from argand.torch._export import EntrySource, Recorder, parse_entry, record_entry, record_together
 from argand.torch._gradients import expose_result, loss_in
 from argand.torch._guards import guard
 from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
 from argand.torch._optimizers import read_setting
 from argand.torch._precision import convert_in_place, parse_precision
-from argand.torch._recording import Held, Recording
+from argand.torch._recording import Export, Held, Recording
 from argand.torch._report import Report, report_on
 from argand.torch._variant import Variant
 from argand.torch.tracing.node_hooks import AccumulatorCheck
@@ -62,12 +63,30 @@ class CompiledStep:
         return report_on(variant, type(self._model).__name__, target, architecture)
 
     def export(
-        self, path: str | os.PathLike[str], target: str | None = None, architecture: str = ""
+        self,
+        path: str | os.PathLike[str],
+        target: str | None = None,
+        architecture: str = "",
+        *,
+        entries: Mapping[str, EntrySource] | None = None,
+        cubins: bool = True,
     ) -> None:
-        """Writes the step for the example batch as an .argand file. `save` writes its state."""
-        record = functools.partial(self._record, for_export=True)
-        recording = record_with_live_numbers(record, self._example)
-        artifact = Variant(recording).compile(target or recording.device.type, architecture)
+        """Writes the step for the example batch as an .argand file. `save` writes its state.
+
+        Args:
+            entries: More entry points by name, beside "step" and over the same state. Each is a
+                function of (model, *batch), or a pair of one and its own example batch. It is
+                traced with the model in eval mode, and no optimizer follows it.
+            cubins: False leaves a GPU's code as PTX, even if this machine has a ptxas.
+        """
+        recorders: list[tuple[Recorder, tuple[Any, ...]]] = [(self._record, self._example)]
+        for name, source in (entries or {}).items():
+            function, batch = parse_entry(name, source, self._example)
+            fixed = name, function, self._model, self._precision, function is self._loss_fn
+            recorders.append((functools.partial(record_entry, *fixed), batch))
+        recording = record_together(recorders, self._saved_names)
+        target = target or recording.device.type
+        artifact = Variant(recording).compile(target, architecture, cubins, fresh=True)
         artifact.save(os.fspath(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -82,8 +101,11 @@ class CompiledStep:
             tensors[name] = torch.tensor(value, dtype=torch.float64, device="cpu")
         _runtime.write_safetensors(os.fspath(path), tensors)
 
+    def _saved_names(self) -> Collection[str]:
+        return self._dispatcher.variant_for(self._example).buffers("state")
+
     def _record(
-        self, batch: Sequence[Any], live: tuple[type, ...], for_export: bool = False
+        self, batch: Sequence[Any], live: tuple[type, ...], export: Export | None = None
     ) -> Recording:
         model, loss_fn = self._model, self._loss_fn
         if any(getattr(leaf, "grad_fn", None) for leaf in _batch.flatten(batch)[1]):
@@ -92,7 +114,7 @@ class CompiledStep:
                 "detach the tensor, or compute it inside the loss function",
                 stacklevel=2,
             )
-        recording = Recording(live, model=model, precision=self._precision, for_export=for_export)
+        recording = Recording(live, model=model, precision=self._precision, export=export)
         update = OptimizerUpdate(self._state, recording) if self._state is not None else None
         recording.update = update
         arguments = recording.arguments(batch, _batch.argument_names(loss_fn, len(batch), skip=1))
@@ -202,6 +224,5 @@ def compile_step(
     clip = None if clip_grad_norm is None else float(clip_grad_norm)
     if clip is not None and not clip > 0:
         raise ValueError(f"clip_grad_norm must be positive, but is {clip}")
-    batch = tuple(example_batch) if isinstance(example_batch, (tuple, list)) else (example_batch,)
-    policy = parse_precision(precision)
+    batch, policy = _batch.as_arguments(example_batch), parse_precision(precision)
     return CompiledStep(model, optimizer, loss_fn, batch, policy, clip, accumulate)

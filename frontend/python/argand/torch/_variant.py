@@ -72,7 +72,7 @@ class Variant:
         self._guards: list[Guard] | None = None
 
     def compile(
-        self, target: str, architecture: str = "", cubins: bool = True
+        self, target: str, architecture: str = "", cubins: bool = True, fresh: bool = False
     ) -> _runtime.Artifact:
         """By default for this machine's CPU, or for every GPU from sm_80."""
         if not architecture and target == "cpu":
@@ -80,7 +80,7 @@ class Variant:
         recording = self.recording
         options = {**cuda_options(), "cubins": cubins} if target == "cuda" else {}
         return compile_cached(
-            recording.program, target, architecture, recording.precision, **options
+            recording.program, target, architecture, recording.precision, fresh, **options
         )
 
     @functools.cached_property

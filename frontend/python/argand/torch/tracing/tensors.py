@@ -73,10 +73,13 @@ def meta_of(tensor: torch.Tensor) -> torch.Tensor:
     return result
 
 
-def constant_of(program: g.Program, tensor: torch.Tensor) -> g.Tensor:
+def bytes_of(tensor: torch.Tensor) -> bytes:
     dense = tensor.cpu().contiguous()
-    data = ctypes.string_at(dense.data_ptr(), dense.nbytes) if dense.numel() else b""
-    return program.constant(graph_dtype(dense.dtype), dense.shape, data)
+    return ctypes.string_at(dense.data_ptr(), dense.nbytes) if dense.numel() else b""
+
+
+def constant_of(program: g.Program, tensor: torch.Tensor) -> g.Tensor:
+    return program.constant(graph_dtype(tensor.dtype), tensor.shape, bytes_of(tensor))
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:

@@ -1,0 +1,108 @@
+"""Records a training step and other entry points as one program, over one state."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch._subclasses import FakeTensor
+
+from argand.torch import _batch
+from argand.torch._dispatch import record_with_live_numbers
+from argand.torch._gradients import expose_result, output_name
+from argand.torch._recording import Export, Recording
+from argand.torch.tracing.tensors import bytes_of
+
+Function = Callable[..., Any]
+EntrySource = Function | tuple[Function, Any]
+# Traces a batch into the export, with the numbers of these types as inputs.
+Recorder = Callable[[Sequence[Any], tuple[type, ...], Export], Recording]
+
+
+def parse_entry(
+    name: str, source: EntrySource, example: tuple[Any, ...]
+) -> tuple[Function, tuple[Any, ...]]:
+    """A function with no batch of its own gets as much of the step's as it has parameters for."""
+    if not isinstance(name, str) or name in ("", "step"):
+        raise ValueError(f"an entry point needs a name other than 'step', but has {name!r}")
+    match source:
+        case (function, batch) if callable(function):
+            return function, _batch.as_arguments(batch)
+        case function if callable(function):
+            for count in range(len(example), -1, -1):
+                with contextlib.suppress(TypeError):
+                    inspect.signature(function).bind(None, *example[:count])
+                    return function, example[:count]
+    raise TypeError(
+        f"entry point '{name}' must be a function of the model and the start of the step's batch, "
+        f"or a pair of a function and its example batch, but is {source!r}"
+    )
+
+
+@contextlib.contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.eval()
+        yield
+    finally:
+        # A module may override `train`, so this goes through it; parents come before children.
+        for module, training in modes:
+            if module.training != training:
+                module.train(training)
+
+
+def record_entry(
+    name: str,
+    function: Function,
+    model: nn.Module,
+    precision: str,
+    is_loss: bool,
+    batch: Sequence[Any],
+    live: tuple[type, ...],
+    export: Export,
+) -> Recording:
+    recording = Recording(live, model=model, precision=precision, export=export)
+    arguments = recording.arguments(batch, _batch.argument_names(function, len(batch), skip=1))
+    with _evaluating(model):
+        result = recording.run(function, model, *arguments)
+    if is_loss:
+        exposed = expose_result(recording, result)
+    else:
+        named = {"output": result} if isinstance(result, torch.Tensor) else result
+        exposed = recording.expose(named, lambda tensor, path: output_name(recording, path))
+    if not recording.outputs:
+        raise TypeError(f"entry point '{name}' must return a tensor, but returned {result!r}")
+    recording.keep_effects()
+    recording.finish(exposed, name)
+    return recording
+
+
+def record_together(
+    entries: Sequence[tuple[Recorder, tuple[Any, ...]]], saved: Callable[[], Collection[str]]
+) -> Recording:
+    """Gives the first entry's recording, whose program has them all.
+
+    `saved` names the state that comes in a file of its own. The artifact brings the rest along.
+    """
+
+    def alone(record: Recorder, batch: Sequence[Any], live: tuple[type, ...]) -> Recording:
+        return record(batch, live, Export())
+
+    # A trace may fail or be repeated, which the shared program must not see.
+    trials = [record_with_live_numbers(functools.partial(alone, r), b) for r, b in entries]
+    if len(trials) == 1:
+        return trials[0]
+
+    export, names = Export(), saved()
+    in_file = {key for key, held in trials[0].held.items() if held.name in names}
+    for trial in trials[1:]:
+        for key, held in trial.held.items():
+            if key not in in_file and not isinstance(held.tensor, FakeTensor):
+                plain = held.tensor.detach().resolve_conj().resolve_neg()
+                export.initial_values[key] = bytes_of(plain)
+    pairs = zip(entries, trials, strict=True)
+    return [record(batch, trial.live, export) for (record, batch), trial in pairs][0]
