@@ -16,7 +16,8 @@ endfunction()
 
 if(ARGAND_BUILD_COMPILER)
   add_library(argand_mlir INTERFACE)
-  target_include_directories(argand_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  target_include_directories(argand_mlir SYSTEM INTERFACE
+                             "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS}>")
   target_link_libraries(argand_mlir INTERFACE MLIR LLVM)
   argand_precompiled_header(argand_mlir_pch ${PROJECT_SOURCE_DIR}/cmake/mlir_pch.h)
   target_link_libraries(argand_mlir_pch PRIVATE argand_mlir)

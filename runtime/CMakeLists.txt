@@ -17,9 +17,9 @@ add_dependencies(argand_artifact argand_schema)
 argand_library(argand_runtime
   SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc mpi.cc ranks.cc state.cc step.cc
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
-          cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc
+          cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
   PUBLIC argand_artifact
-  PRIVATE absl::cleanup absl::function_ref nlohmann_json::nlohmann_json
+  PRIVATE absl::cleanup absl::function_ref $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           Threads::Threads ${CMAKE_DL_LIBS})
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE

@@ -20,3 +20,4 @@ argand_library(argand_run
   PRIVATE argand_flags argand_runtime nlohmann_json::nlohmann_json)
 add_executable(argand-run argand_run_main.cc)
 target_link_libraries(argand-run PRIVATE argand_run)
+argand_self_contained(argand-run)

@@ -1,6 +1,7 @@
 # The package is assembled in build/python/argand: the modules, their stubs, and links to the sources.
 include(Nanobind.cmake)
 
+set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
 set(ARGAND_PACKAGE_DIR ${PROJECT_BINARY_DIR}/python/argand)
 file(MAKE_DIRECTORY ${ARGAND_PACKAGE_DIR})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/argand argand/*)
@@ -18,8 +19,8 @@ function(argand_python_module name)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
   nanobind_add_stub(${name}_stub MODULE ${name} OUTPUT ${ARGAND_PACKAGE_DIR}/${name}.pyi
                     PYTHON_PATH ${ARGAND_PACKAGE_DIR} DEPENDS ${name})
-  install(TARGETS ${name} LIBRARY DESTINATION argand COMPONENT python)
-  install(FILES ${ARGAND_PACKAGE_DIR}/${name}.pyi DESTINATION argand COMPONENT python)
+  install(TARGETS ${name} LIBRARY DESTINATION argand ${in_wheel})
+  install(FILES ${ARGAND_PACKAGE_DIR}/${name}.pyi DESTINATION argand ${in_wheel})
 endfunction()
 
 if(ARGAND_BUILD_COMPILER)
@@ -28,11 +29,17 @@ if(ARGAND_BUILD_COMPILER)
     LIBRARIES argand)
   # These only pass arguments on, so optimising them would only slow the build.
   target_compile_options(_graph PRIVATE -O0)
+  add_subdirectory(tools)
+  argand_self_contained(_graph EXPORTS PyInit_* argand_tool_*)
   # The cache's keys hold this hash, which a machine that cannot load the module needs too.
   add_custom_command(TARGET _graph POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E sha256sum $<TARGET_FILE_NAME:_graph> > _graph.sha256
     BYPRODUCTS ${ARGAND_PACKAGE_DIR}/_graph.sha256
     WORKING_DIRECTORY ${ARGAND_PACKAGE_DIR})
-  install(FILES ${ARGAND_PACKAGE_DIR}/_graph.sha256 DESTINATION argand COMPONENT python)
+  install(FILES ${ARGAND_PACKAGE_DIR}/_graph.sha256 DESTINATION argand ${in_wheel})
 endif()
 add_subdirectory(runtime)
+
+if(SKBUILD)
+  install(TARGETS argand-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} ${in_wheel})
+endif()

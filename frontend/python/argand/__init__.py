@@ -1,10 +1,15 @@
-"""Argand compiles whole training steps. Its PyTorch interface is `argand.torch`."""
+"""Argand compiles whole training steps.
+
+`argand.torch` compiles a PyTorch model's. `argand.load` replays one that has been exported.
+"""
 
 import contextlib
 import importlib
 import os
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+__all__ = ["Entry", "Model", "State", "TensorInfo", "load"]
 
 
 def _choose_graph() -> ModuleType:
@@ -15,11 +20,16 @@ def _choose_graph() -> ModuleType:
     return importlib.import_module("argand._graph_proxy")
 
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from argand._load import Entry, Model, State, TensorInfo, load
+else:
 
-    def __getattr__(name: str) -> ModuleType:
-        """Serves `from argand import _graph`, so that `_runtime` can be imported without it."""
-        if name != "_graph":
+    def __getattr__(name: str) -> object:
+        """Imports the compiler and NumPy only for those who use them."""
+        if name == "_graph":
+            globals()[name] = _choose_graph()
+        elif name in __all__:
+            globals()[name] = getattr(importlib.import_module("argand._load"), name)
+        else:
             raise AttributeError(f"module 'argand' has no attribute '{name}'")
-        module = globals()[name] = _choose_graph()
-        return module
+        return globals()[name]

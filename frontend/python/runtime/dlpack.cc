@@ -1,6 +1,7 @@
 #include "frontend/python/runtime/dlpack.h"
 
 #include "frontend/python/runtime/errors.h"
+#include "runtime/data/stored_array.h"
 #include "support/status.h"
 
 namespace argand::python {
@@ -100,6 +101,18 @@ BorrowedBuffer TensorView::Borrow(const DeviceOptions& device, const std::string
                           NameOf(device.kind), ")"));
   }
   return {.data = data(), .dtype = *type, .shape = Shape(shape().begin(), shape().end())};
+}
+
+NamedArrays CopyToArrays(const std::map<std::string, nb::object>& tensors) {
+  NamedArrays arrays;
+  for (const auto& [name, tensor] : tensors) {
+    const TensorView view(tensor);
+    const BorrowedBuffer memory = view.Borrow({}, name);
+    const std::string_view bytes(static_cast<const char*>(memory.data),
+                                 ElementCount(memory.shape) * ByteSize(memory.dtype));
+    arrays[name] = Unwrap(ArrayFromBytes(memory.dtype, memory.shape, bytes));
+  }
+  return arrays;
 }
 
 }  // namespace argand::python

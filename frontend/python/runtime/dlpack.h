@@ -4,10 +4,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <map>
 #include <optional>
 #include <span>
 
 #include "runtime/device.h"
+#include "support/array.h"
 
 namespace argand::python {
 
@@ -43,5 +45,8 @@ class TensorView {
   // Set if the producer has no C interface.
   nanobind::ndarray<nanobind::ro> exported_;
 };
+
+// Throws unless each is dense, on the host, and has one of Argand's dtypes.
+NamedArrays CopyToArrays(const std::map<std::string, nanobind::object>& tensors);
 
 }  // namespace argand::python

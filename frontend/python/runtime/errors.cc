@@ -2,8 +2,6 @@
 
 #include <nanobind/nanobind.h>
 
-#include <string>
-
 namespace argand::python {
 namespace {
 
@@ -21,11 +19,25 @@ PyObject* ExceptionFor(absl::StatusCode code) {
   }
 }
 
+[[noreturn]] void RaiseAs(PyObject* exception, const absl::Status& status) {
+  // A message may quote a damaged file.
+  const nanobind::object message = nanobind::steal(PyUnicode_DecodeUTF8(
+      status.message().data(), std::ssize(status.message()), "backslashreplace"));
+  if (message.is_valid()) PyErr_SetObject(exception, message.ptr());
+  throw nanobind::python_error();
+}
+
 }  // namespace
 
-void Raise(const absl::Status& status) {
-  PyErr_SetString(ExceptionFor(status.code()), std::string(status.message()).c_str());
-  throw nanobind::python_error();
+void Raise(const absl::Status& status) { RaiseAs(ExceptionFor(status.code()), status); }
+
+void CheckRead(const absl::Status& status) {
+  if (status.ok()) return;
+  RaiseAs(absl::IsResourceExhausted(status) ? PyExc_MemoryError : PyExc_ValueError, status);
+}
+
+void CheckWritten(const absl::Status& status) {
+  if (!status.ok()) RaiseAs(PyExc_OSError, status);
 }
 
 }  // namespace argand::python

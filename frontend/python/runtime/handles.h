@@ -12,6 +12,12 @@
 
 namespace argand::python {
 
+template <typename Function>
+auto WithoutGil(const Function& function) {
+  const nanobind::gil_scoped_release released;
+  return function();
+}
+
 struct DeviceHandle {
   DeviceOptions options;
   Device device;

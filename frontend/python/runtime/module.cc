@@ -8,12 +8,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
 #include "frontend/python/runtime/call.h"
 #include "frontend/python/runtime/dlpack.h"
 #include "frontend/python/runtime/errors.h"
 #include "frontend/python/runtime/guards.h"
+#include "frontend/python/runtime/host_state.h"
 #include "runtime/artifact/schema_generated.h"
 #include "runtime/data/safetensors.h"
 #include "support/file.h"
@@ -25,24 +24,21 @@ namespace {
 namespace nb = nanobind;
 using nb::literals::operator""_a;
 
-template <typename Function>
-auto WithoutGil(const Function& function) {
-  const nb::gil_scoped_release released;
-  return function();
-}
-
-void CheckWritten(const absl::Status& status) {
-  if (status.ok()) return;
-  PyErr_SetString(PyExc_OSError, std::string(status.message()).c_str());
-  throw nb::python_error();
-}
-
 int64_t BytesMoved(const Artifact& artifact) {
   int64_t bytes = 0;
   for (const auto& node : artifact.program().entries.front()->nodes) {
     for (const schema::Operand& operand : node->operands) bytes += operand.bytes();
   }
   return bytes;
+}
+
+auto BuffersByEntry(const Artifact& artifact) {
+  std::vector<std::pair<std::string, std::vector<BufferSignature>>> entries;
+  entries.reserve(artifact.signature().entries.size());
+  for (const EntrySignature& entry : artifact.signature().entries) {
+    entries.emplace_back(entry.name, entry.buffers);
+  }
+  return entries;
 }
 
 void BindArtifact(nb::module_& m) {
@@ -64,12 +60,22 @@ void BindArtifact(nb::module_& m) {
             std::construct_at(self, *std::move(artifact));
           },
           "contents"_a)
+      .def_static(
+          "load",
+          [](const std::string& path) {
+            absl::StatusOr<Artifact> artifact = WithoutGil([&] { return Artifact::Load(path); });
+            CheckRead(artifact.status());
+            return *std::move(artifact);
+          },
+          "path"_a)
       .def(
           "save",
           [](const Artifact& self, const std::string& path) { CheckWritten(self.Save(path)); },
           "path"_a)
       .def_prop_ro("architecture",
                    [](const Artifact& self) { return self.signature().architecture; })
+      .def_prop_ro("target", [](const Artifact& self) { return NameOf(self.signature().target); })
+      .def_prop_ro("entries", BuffersByEntry)
       .def_prop_ro("buffers", [=](const Artifact& self) { return entry(self).buffers; })
       .def_prop_ro("node_count", [=](const Artifact& self) { return entry(self).node_count; })
       .def_prop_ro("arena_bytes", [=](const Artifact& self) { return entry(self).arena_bytes; })
@@ -157,12 +163,7 @@ void BindFunctions(nb::module_& m) {
   m.def(
       "write_safetensors",
       [](const std::string& path, const std::map<std::string, nb::object>& tensors) {
-        NamedArrays arrays;
-        for (const auto& [name, tensor] : tensors) {
-          const BorrowedBuffer memory = TensorView(tensor).Borrow({}, name);
-          const auto bytes = (arrays[name] = Array(memory.dtype, memory.shape)).bytes();
-          std::copy_n(static_cast<const std::byte*>(memory.data), bytes.size(), bytes.begin());
-        }
+        const NamedArrays arrays = CopyToArrays(tensors);
         CheckWritten(WithoutGil([&] { return WriteSafetensors(path, arrays); }));
       },
       "path"_a, "tensors"_a);
@@ -177,5 +178,6 @@ NB_MODULE(_runtime, m) {
   argand::python::BindArtifact(m);
   argand::python::BindState(m);
   argand::python::BindStep(m);
+  argand::python::BindHostState(m);
   argand::python::BindFunctions(m);
 }

@@ -7,7 +7,6 @@ import argparse
 import importlib.util
 import lzma
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -27,15 +26,10 @@ def copy_folder(source: Path, target: Path) -> None:
 
 
 def add_python_package(folder: Path) -> None:
-    package, target = importlib.util.find_spec("argand"), folder / "python" / "argand"
+    package = importlib.util.find_spec("argand")
     if package is None or package.origin is None:
         sys.exit("pack: the package argand is not on PYTHONPATH")
-    copy_folder(Path(package.origin).parent, target)
-    (module,) = target.glob("_runtime*.so")
-    needs = subprocess.run(["ldd", module], check=True, capture_output=True, text=True).stdout
-    for name, path in re.findall(r"(libabsl\S+) => (\S+)", needs):
-        if not (target / name).exists():
-            shutil.copy(path, target / name)
+    copy_folder(Path(package.origin).parent, folder / "python" / "argand")
 
 
 def prefill(folder: Path, workloads: list[str]) -> None:

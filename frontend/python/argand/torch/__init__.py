@@ -4,6 +4,16 @@ step = argand.torch.compile_step(model, optimizer, loss_fn, example_batch)
 loss = step(*batch)
 """
 
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "argand.torch needs PyTorch 2.11 or later: install torch, or Argand with its extra [torch]",
+        name="torch",
+    ) from None
+
 from argand.torch._dispatch import RecompileWarning
 from argand.torch._gradients import value_and_grad
 from argand.torch._optimizers import register_optimizer
