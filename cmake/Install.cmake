@@ -47,6 +47,7 @@ endfunction()
 
 argand_install_component(c argand_c argand/c_api.h)
 argand_install_component(runtime argand_runtime argand/runtime.h)
+argand_install_header(support/status.h)
 install(TARGETS argand-run)
 if(ARGAND_BUILD_COMPILER)
   argand_install_component(compiler argand argand/argand.h)

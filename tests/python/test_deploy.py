@@ -180,7 +180,8 @@ model = torch.nn.Sequential(
     torch.nn.Embedding(9, 8), torch.nn.Dropout(), torch.nn.Linear(8, 8), torch.nn.LayerNorm(8)
 )
 loss_fn = lambda model, x: torch.fft.fft(model(x)).abs().mean()
-step = argand.torch.compile_step(model, torch.optim.AdamW(model.parameters()), loss_fn, torch.arange(6))
+optimizer = torch.optim.AdamW(model.parameters())
+step = argand.torch.compile_step(model, optimizer, loss_fn, torch.arange(6))
 for target, architecture in ("cpu", "aarch64"), ("cuda", "sm_90"):
     step.export("m.argand", target, architecture, entries={"evaluate": loss_fn})
     print(hashlib.sha256(pathlib.Path("m.argand").read_bytes()).hexdigest())
