@@ -20,9 +20,7 @@ absl::StatusOr<BufferSignature> FindBuffer(std::span<const BufferSignature> buff
 
 absl::StatusOr<Array> ConvertFor(const BufferSignature& buffer, Array value) {
   if (value.dtype() == buffer.dtype) return value;
-  absl::StatusOr<Array> converted = buffer.role == BufferRole::kState
-                                        ? ConvertStored(value, buffer.dtype)
-                                        : value.ConvertTo(buffer.dtype);
+  absl::StatusOr<Array> converted = ConvertStored(value, buffer.dtype);
   if (converted.ok()) return converted;
   return WithContext(converted.status(), absl::StrCat(NameOf(buffer.role), " '", buffer.name, "'"));
 }

@@ -1,4 +1,4 @@
-// Takes a caller's values in any dtype that loses no fraction and no imaginary part.
+// Takes a caller's values in any dtype, by the rules for those in files.
 #pragma once
 
 #include <span>

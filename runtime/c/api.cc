@@ -116,8 +116,8 @@ absl::StatusOr<DType> CheckMemory(const BufferSignature& buffer, argand_dtype co
 absl::StatusOr<Array> CopyIn(const BufferSignature& buffer, argand_dtype code, const void* data,
                              size_t bytes) {
   ARGAND_ASSIGN_OR_RETURN(const DType dtype, CheckMemory(buffer, code, data, bytes));
-  ARGAND_ASSIGN_OR_RETURN(
-      Array value, ArrayFromBytes(dtype, buffer.shape, {static_cast<const char*>(data), bytes}));
+  ARGAND_ASSIGN_OR_RETURN(Array value, ArrayFromBytes(StoredTypeOf(dtype), buffer.shape,
+                                                      {static_cast<const char*>(data), bytes}));
   return ConvertFor(buffer, std::move(value));
 }
 

@@ -123,7 +123,8 @@ TEST_P(CApiTest, RefusesWrongNamesSizesAndDTypes) {
   EXPECT_THAT(argand_step_set_input(train_, "x", ARGAND_F32, data, SIZE_MAX), Invalid("f32[2]"));
   EXPECT_THAT(argand_step_set_input(train_, "x", 10, data, 8), Invalid("10 is no dtype"));
   EXPECT_THAT(argand_step_set_input(train_, "x", ARGAND_C64, data, 16), Invalid("imaginary"));
-  EXPECT_THAT(argand_step_set_input(train_, "label", ARGAND_F64, data, 8), Invalid("fractions"));
+  const float half = 0.5;
+  EXPECT_THAT(argand_step_set_input(train_, "label", ARGAND_F32, &half, 4), Invalid("0.5"));
   EXPECT_THAT(argand_state_read(state_, "w", ARGAND_F32, data, 4), Invalid("4 bytes"));
 
   argand_step* step = train_;

@@ -115,7 +115,7 @@ def test_wrong_calls_are_refused_and_change_nothing(classifier, tmp_path):
     x, state = np.ones((2, 2)), classifier.state
     for error, message, call in (
         (ValueError, "input 'x'.*imaginary", lambda: classifier(x * 1j, [0, 0])),
-        (ValueError, "input 'label'.*fractions", lambda: classifier(x, [0.0, 1.0])),
+        (ValueError, "input 'label'.*0.5", lambda: classifier(x, [0.0, 0.5])),
         (ValueError, "does not fit", lambda: classifier(x, np.full(2, 2**63, np.uint64))),
         (ValueError, r"'x' is f32\[2,2\]", lambda: classifier(x[:1], [0, 0])),
         (IndexError, "test_deploy.py.*3 is outside", lambda: classifier(x, [0, 3])),

@@ -110,7 +110,7 @@ NamedArrays CopyToArrays(const std::map<std::string, nb::object>& tensors) {
     const BorrowedBuffer memory = view.Borrow({}, name);
     const std::string_view bytes(static_cast<const char*>(memory.data),
                                  ElementCount(memory.shape) * ByteSize(memory.dtype));
-    arrays[name] = Unwrap(ArrayFromBytes(memory.dtype, memory.shape, bytes));
+    arrays[name] = Unwrap(ArrayFromBytes(StoredTypeOf(memory.dtype), memory.shape, bytes));
   }
   return arrays;
 }
