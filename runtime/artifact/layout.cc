@@ -16,7 +16,7 @@ class LayoutChecker {
   explicit LayoutChecker(size_t bytes) : bytes_left_(bytes) {}
 
   bool CheckTable(const Table& table, const TypeTable& type) {
-    for (flatbuffers::voffset_t index = 0; index < type.num_elems; ++index) {
+    for (size_t index = 0; index < type.num_elems; ++index) {
       if (!CheckField(table, type, index)) return false;
     }
     return true;

@@ -29,7 +29,7 @@ template <typename From, typename To>
 absl::Status DecodeIntegers(std::string_view bytes, Array& array) {
   for (To& element : array.values<To>()) {
     From value = 0;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
     if (!std::in_range<To>(value)) {
       return InvalidArgument(value, " does not fit ", NameOf(array.dtype()));
