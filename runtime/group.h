@@ -40,10 +40,7 @@ class Group {
   int rank_, size_, local_rank_;
 };
 
-// 1 unless Open MPI's `mpirun` started more. It loads nothing.
-int RanksUnderMpirun();
-
-// The processes that `mpirun` started with this one, or null if it runs alone. Only
+// The processes that Open MPI's `mpirun` started with this one, or null if it runs alone. Only
 // then is MPI loaded, and unless the program has initialised it, this does.
 absl::StatusOr<std::shared_ptr<Group>> JoinMpi();
 

@@ -224,10 +224,8 @@ int CountIn(const char* variable) {
 
 }  // namespace
 
-int RanksUnderMpirun() { return CountIn("OMPI_COMM_WORLD_SIZE"); }
-
 absl::StatusOr<std::shared_ptr<Group>> JoinMpi() {
-  if (RanksUnderMpirun() > 1) {
+  if (CountIn("OMPI_COMM_WORLD_SIZE") > 1) {
     static const auto& group = *new absl::StatusOr<std::shared_ptr<Group>>(Join());
     return group;
   }

@@ -230,13 +230,17 @@ absl::Status DeliverResults(const Options& options, const State& state, NamedArr
 // Under mpirun, rank 0 reads the state and prints, and writes the files that all ranks name.
 absl::Status JoinRanks(const Artifact& artifact, Options& options) {
   ARGAND_ASSIGN_OR_RETURN(const size_t entry, artifact.FindEntry(options.entry));
-  if (artifact.signature().entries[entry].bytes_communicated == 0) {
-    if (RanksUnderMpirun() == 1) return absl::OkStatus();
+  const bool is_parallel = artifact.signature().entries[entry].bytes_communicated > 0;
+  // Any step joins if it can, since a data-parallel one beside it would wait for ever.
+  const absl::StatusOr<std::shared_ptr<Group>> group = JoinMpi();
+  if (!group.ok() || !*group) return is_parallel ? group.status() : absl::OkStatus();
+  ARGAND_ASSIGN_OR_RETURN(const bool any_is, OnAnyRank(**group, is_parallel));
+  if (!any_is) {
     std::cerr << "argand-run: note: the step is not data-parallel, so each process runs alone\n";
     return absl::OkStatus();
   }
-  ARGAND_ASSIGN_OR_RETURN(options.group, JoinMpi());
-  if (!options.group) return absl::OkStatus();
+  ARGAND_RETURN_IF_ERROR(CheckSameProgram(**group, artifact, entry));
+  options.group = *group;
   for (std::string* path : {&options.save, &options.outputs, &options.profile}) {
     ARGAND_ASSIGN_OR_RETURN(*path, OwnPath(*options.group, *path));
   }

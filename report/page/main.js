@@ -22,6 +22,7 @@ function search(query) {
 
 function showEntry(entry) {
   Object.assign(state, {entry, selected: undefined});
+  const sent = sum(entry.kernels, (kernel) => (kernel.work === "Collective" ? kernel.writtenBytes : 0));
   replace(byId("totals"), figures([
     ["Launches", count(entry.kernels.length)],
     ["Fusions", count(sum(entry.kernels, (kernel) => kernel.fusions.length))],
@@ -29,6 +30,7 @@ function showEntry(entry) {
     ["Bytes moved", bytes(entry.bytes), entry.bytes],
     ["FLOPs", flops(entry.flops), entry.flops],
     ["Arena", bytes(entry.arenaBytes), entry.arenaBytes],
+    ...(sent ? [["Bytes communicated", bytes(sent), sent]] : []),
   ]));
   for (const view of views) view.show(entry);
   search(byId("search").value);

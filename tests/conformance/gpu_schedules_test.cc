@@ -72,6 +72,22 @@ TEST_P(GpuScheduleTest, AReductionOfBothLayoutsUsesWholeSectors) {
   if (const auto traffic = TrafficOf("row")) EXPECT_GT(SectorUse(*traffic), 0.95);
 }
 
+TEST_P(GpuScheduleTest, ValuesForEachChannelAreFetchedOnceByABlock) {
+  const auto per_channel = [&](DType dtype) { return Input(dtype, {3, 1}); };
+  Output(Input(kF32, {7, 3, 1711}) * per_channel(kF32) + per_channel(kBF16) * per_channel(kBool) +
+         Real(per_channel(kC64)));
+  if (const auto traffic = TrafficOf("loop")) EXPECT_GT(SectorUse(*traffic), 0.8);
+}
+
+TEST_P(GpuScheduleTest, ShortAndLongRowsWithValuesForEachChannel) {
+  for (const Shape& shape : {Shape{150, 3, 77, 2}, Shape{50, 3, 1, 1301}}) {
+    const Tensor scale = Input(kF64, {3, 1, 1}), shift = Input(kF64, {3, 1, 1});
+    const Tensor x = Input(kF64, shape) * scale + shift;
+    Output(x * Sum(x, 3, /*keepdims=*/true) + Input(kF64, {}));
+  }
+  ExpectAgreement();
+}
+
 TEST_P(GpuScheduleTest, FewLongReductionsAreCut) {
   Output(Sum(Transpose(Input(kF64, {2, 192, 128})) * Input(kF64, {2, 128, 192})));
   Output(Max(Input(kF64, {3, 5, 2003}), {0, 2}));

@@ -81,6 +81,15 @@ TEST_P(CpuLocalityTest, ChainOfLayersAndTheirGradients) {
   ExpectAgreementOnAnyThreads(1e-12);
 }
 
+TEST_P(CpuLocalityTest, GradientsThatSumOverFewRows) {
+  const Tensor x = Input(kC128, {165, 9}), weight = Input(kC128, {9, 35}),
+               bias = Input(kC128, {35});
+  const Tensor y = Matmul(x, weight) + bias;
+  const Tensor loss = Sum(Real(y * y * Input(kC128, y.shape())));
+  for (const Tensor& result : {Grad(loss, weight), Grad(loss, bias)}) Output(result);
+  ExpectAgreementOnAnyThreads(1e-12);
+}
+
 TEST_P(CpuLocalityTest, ChainsOfTransforms) {
   const Tensor columns = Ifft(Fft(Input(kC64, {36, 256}), 0) * Input(kC64, {2, 36, 256}), 1);
   Output(Fft(Sum(columns * columns, 0), 0));

@@ -1,4 +1,7 @@
 argand_test(trainer_test STAND_IN SOURCES trainer_test.cc LIBRARIES argand_conformance gpusim_probe)
+argand_test(ranks_test STAND_IN SOURCES ranks_test.cc LIBRARIES argand_conformance gpusim_probe)
 if(NCCL_INCLUDE_DIR)
-  target_sources(trainer_test PRIVATE overlap_test.cc)
+  target_sources(ranks_test PRIVATE overlap_test.cc)
+else()
+  set_property(TEST ranks_test PROPERTY ENVIRONMENT GTEST_FILTER=*/Cpu)
 endif()

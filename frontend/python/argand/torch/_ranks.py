@@ -1,0 +1,111 @@
+"""A DistributedDataParallel model: the step itself does what the wrapper's hooks would."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from argand import _graph, _runtime
+from argand._runtime import Collective
+from argand.torch._layout import TORCH_DTYPES
+from argand.torch._recording import Connection, Recording
+
+
+class _PassThrough(DistributedDataParallel):  # type: ignore[misc]
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.module(*arguments, **keywords)
+
+
+def _communicate(group: Any, device: torch.device, collective: Collective, x: torch.Tensor) -> None:
+    """In place. The group's backend may serve only the model's device, and only real numbers."""
+    dense = x.detach().to(device).resolve_conj().contiguous()
+    if collective == Collective.FROM_FIRST_RANK:
+        dist.broadcast(dense.view(-1).view(torch.uint8), dist.get_global_rank(group, 0), group)
+    else:
+        operation = dist.ReduceOp.SUM if collective == Collective.SUM else dist.ReduceOp.MAX
+        dist.all_reduce(dense, operation, group)
+    if dense.data_ptr() != x.data_ptr():
+        x.detach().copy_(dense)
+
+
+def _run(
+    group: Any, device: torch.device, collective: Collective, dtype: str, memory: memoryview
+) -> None:
+    _communicate(group, device, collective, torch.frombuffer(memory, dtype=TORCH_DTYPES[dtype]))
+
+
+class Ranks:
+    def __init__(self, wrapper: DistributedDataParallel) -> None:
+        self._wrapper = wrapper
+        self._device = next(wrapper.parameters()).device
+        self._joined: _runtime.Device | None = None
+        self.check_wrapper()
+        # The loss is given the wrapper, attributes and all, but for its `forward`.
+        own = () if type(wrapper) is DistributedDataParallel else (type(wrapper),)
+        self.stand_in: nn.Module = object.__new__(type("Wrapper", (*own, _PassThrough), {}))
+        object.__setattr__(self.stand_in, "__dict__", vars(wrapper))
+
+    def check_wrapper(self) -> None:
+        wrapper = self._wrapper
+        if wrapper._comm_hooks or wrapper.mixed_precision is not None:
+            raise ValueError(
+                "the step averages its gradients itself, so it cannot run DistributedDataParallel's "
+                "communication hooks or its mixed_precision"
+            )
+        if not wrapper.require_backward_grad_sync:
+            raise ValueError("a step cannot run under no_sync(); give compile_step `accumulate`")
+
+    def join(self, alone: _runtime.Device) -> _runtime.Device:
+        """The device in the wrapper's process group. All ranks make the first call together."""
+        if self._joined is None:
+            group = self._wrapper.process_group
+            run = functools.partial(_run, group, self._device)
+            self._joined = _runtime.join(alone, group.rank(), group.size(), run)
+        return self._joined
+
+    def average(
+        self, recording: Recording, gradients: Sequence[_graph.ParameterGradient]
+    ) -> list[_graph.ParameterGradient]:
+        """Later layers go first, as their gradients are the first to be complete."""
+        names = self._shared_names(recording)
+        averaged = []
+        for pair in reversed(gradients):
+            gradient = pair.gradient
+            if pair.parameter.name in names:
+                gradient = _graph.mean_over_ranks(gradient)
+            averaged.append(_graph.ParameterGradient(pair.parameter, gradient))
+        return averaged[::-1]
+
+    def keep_buffers_alike(self, recording: Recording) -> None:
+        names = self._shared_names(recording)
+        for held in recording.assigned.values():
+            if held.name in names and not isinstance(held.tensor, nn.Parameter):
+                held.variable.assign(_graph.from_first_rank(held.variable.value))
+
+    def start_alike(self, recording: Recording, connection: Connection) -> None:
+        """Gives every rank rank 0's model, and its optimizer's state for that."""
+        names = self._shared_names(recording)
+        group = self._wrapper.process_group
+        for name, (tensor, _) in sorted(connection.tensors.items()):
+            if name in names or name.rpartition(".")[0] in names:
+                _communicate(group, self._device, Collective.FROM_FIRST_RANK, tensor)
+
+    def _shared_names(self, recording: Recording) -> set[str]:
+        """Of the tensors that the wrapper would keep the same on all ranks."""
+        wrapper = self._wrapper
+        named = [*wrapper.module.named_parameters()]
+        if wrapper.broadcast_buffers:
+            named += wrapper.module.named_buffers()
+        ids = {id(tensor) for name, tensor in named if name not in wrapper.parameters_to_ignore}
+        return {held.name for key, held in recording.held.items() if key in ids}
+
+
+def ranks_of(model: nn.Module) -> Ranks | None:
+    for name, module in model.named_modules():
+        if name and isinstance(module, DistributedDataParallel):
+            raise ValueError(f"'{name}' is a DistributedDataParallel; wrap the whole model instead")
+    return Ranks(model) if isinstance(model, DistributedDataParallel) else None
