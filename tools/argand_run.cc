@@ -257,6 +257,7 @@ absl::Status Run(Options options) {
     std::cout << Describe(artifact);
     return absl::OkStatus();
   }
+  const bool use_graph = !options.no_graph && options.profile.empty() && !options.check_finite;
   ARGAND_RETURN_IF_ERROR(JoinRanks(artifact, options));
   ARGAND_ASSIGN_OR_RETURN(
       const Device device,
@@ -264,7 +265,6 @@ absl::Status Run(Options options) {
                     .threads = static_cast<int>(std::min<int64_t>(options.threads, INT_MAX)),
                     .group = options.group}));
   State state(device);
-  const bool use_graph = !options.no_graph && options.profile.empty() && !options.check_finite;
   absl::StatusOr<Step> step =
       Step::Create(artifact, state, {.entry = options.entry, .use_graph = use_graph});
   ARGAND_RETURN_IF_ERROR(WithContext(step.status(), options.artifact));

@@ -20,6 +20,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 std::string Describe(const EntrySignature& entry) {
   std::string text = absl::StrFormat("entry %s: %d nodes, %d bytes of arena\n", entry.name,
                                      entry.node_count, entry.arena_bytes);
+  if (entry.bytes_communicated > 0)
+    absl::StrAppend(&text, "  data-parallel: ", entry.bytes_communicated,
+                    " bytes communicated a step\n");
   int width = 0;
   for (const BufferSignature& buffer : entry.buffers)
     width = std::max<int>(width, buffer.name.size());

@@ -103,6 +103,13 @@ def test_two_ranks_under_mpirun_follow_pytorch_on_the_whole_batch(tmp_path, buil
         torch.testing.assert_close(saved[name], parameter.detach())
 
 
+def test_the_tools_say_what_is_communicated(job):
+    # Four parameters and the loss, of which the second bias's 12 bytes are padded to 16.
+    sent = 4 * (6 * 16 + 16 + 16 * 3) + 16 + 4
+    command = [job.tools / "argand-run", job.folder / "m.argand", "--inspect"]
+    assert f"{sent} bytes communicated" in subprocess.check_output(command, text=True)
+
+
 def test_different_programs_are_refused_under_mpirun(job):
     job.compile("wide.argand", "--precision=64")
     for other in ("wide.argand", "alone.argand"):

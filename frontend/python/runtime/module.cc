@@ -11,6 +11,7 @@
 #include "frontend/python/runtime/call.h"
 #include "frontend/python/runtime/dlpack.h"
 #include "frontend/python/runtime/errors.h"
+#include "frontend/python/runtime/group.h"
 #include "frontend/python/runtime/guards.h"
 #include "frontend/python/runtime/host_state.h"
 #include "runtime/artifact/schema_generated.h"
@@ -80,6 +81,8 @@ void BindArtifact(nb::module_& m) {
       .def_prop_ro("node_count", [=](const Artifact& self) { return entry(self).node_count; })
       .def_prop_ro("arena_bytes", [=](const Artifact& self) { return entry(self).arena_bytes; })
       .def_prop_ro("bytes_moved", BytesMoved)
+      .def_prop_ro("bytes_communicated",
+                   [=](const Artifact& self) { return entry(self).bytes_communicated; })
       .def_prop_ro("checks_indices", [](const Artifact& self) {
         return !self.program().entries.front()->fault_sites.empty();
       });
@@ -129,7 +132,10 @@ void BindStep(nb::module_& m) {
   nb::class_<StepHandle>(m, "Step").def(
       "__init__",
       [](StepHandle* self, const Artifact& artifact, std::shared_ptr<StateHandle> state) {
-        Step step = Unwrap(WithoutGil([&] { return Step::Create(artifact, state->state); }));
+        // A rank may trace anew on its own, and PyTorch's tensors are not all shared.
+        const StepOptions options{.aligns_ranks = false};
+        Step step =
+            Unwrap(WithoutGil([&] { return Step::Create(artifact, state->state, options); }));
         std::construct_at(self, std::move(state), std::move(step));
       },
       "artifact"_a, "state"_a);
@@ -178,6 +184,7 @@ NB_MODULE(_runtime, m) {
   argand::python::BindArtifact(m);
   argand::python::BindState(m);
   argand::python::BindStep(m);
+  argand::python::BindGroup(m);
   argand::python::BindHostState(m);
   argand::python::BindFunctions(m);
 }

@@ -124,6 +124,7 @@ class Recording:
         self.live, self.precision, self.for_export = live, precision, export is not None
         self.device = torch.device("cpu")
         self.held: dict[int, Held] = export.held if export else {}
+        self.assigned: dict[int, Held] = {}
         self.input_names: list[str] = []
         self.constants: list[tuple[int, Any]] = []
         self.outputs: dict[str, _graph.Tensor] = {}
@@ -136,6 +137,8 @@ class Recording:
         self.result: Any = None
         self.update: Update | None = None
         self.next_seed: Callable[[], int] = draw_seed
+        # Gives the device that the step runs on, for the one of a process alone.
+        self.join: Callable[[_runtime.Device], _runtime.Device] = lambda device: device
 
         self._model, self._initial_values = model, export.initial_values if export else {}
         self._inputs: dict[int, tuple[torch.Tensor, int, _graph.Tensor]] = {}
@@ -253,7 +256,7 @@ class Recording:
             self._keep_assignment(assignment)
         for tensor, value in self._trace.mutated():
             if held := self.held.get(id(tensor)):
-                held.variable.assign(held.layout.stored(value))
+                self._assign(held, value)
         if finals := self.mutated_inputs():
 
             def write_back(outputs: list[torch.Tensor], leaves: list[Any]) -> None:
@@ -284,6 +287,10 @@ class Recording:
                 return f"the dtype, shape, device or strides of '{held.name}' changed"
         return self.update.change() if self.update else None
 
+    def _assign(self, held: Held, value: _graph.Tensor) -> None:
+        held.variable.assign(held.layout.stored(value))
+        self.assigned[id(held.tensor)] = held
+
     def _was_read(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self.held or id(tensor) in self._trace.inspected
 
@@ -301,8 +308,7 @@ class Recording:
             # A new tensor on each call would be a new address, so the old one takes the value.
             self._own(assignment)
             for tensor, value in zip(olds, news, strict=True):
-                held = self._hold(tensor)
-                held.variable.assign(held.layout.stored(self.value_of(value)))
+                self._assign(self._hold(tensor), self.value_of(value))
             return
         kept = nn.Parameter, nn.Module
         build = builder(self.expose(new, lambda tensor, path: label + pytree.keystr(path), kept))

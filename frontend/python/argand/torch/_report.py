@@ -22,6 +22,8 @@ class Report:
     arena_bytes: int
     # The sizes of each launch's operands, summed.
     bytes_moved: int
+    # What each rank of a data-parallel step hands to its collectives.
+    bytes_communicated: int = 0
     # Not a field, so that reports compare, print and pickle as their counts.
     _make_page: InitVar[Callable[[], bytes] | None] = None
 
@@ -51,4 +53,4 @@ def report_on(variant: Variant, title: str, target: str | None, architecture: st
         return _graph.report_page(program, title, target, architecture, precision, **options)
 
     counts = artifact.node_count, artifact.arena_bytes, artifact.bytes_moved
-    return Report(target, architecture, *counts, make_page)
+    return Report(target, architecture, *counts, artifact.bytes_communicated, make_page)

@@ -21,6 +21,7 @@ from argand.torch._guards import guard
 from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
 from argand.torch._optimizers import read_setting
 from argand.torch._precision import convert_in_place, parse_precision
+from argand.torch._ranks import ranks_of
 from argand.torch._recording import Export, Held, Recording
 from argand.torch._report import Report, report_on
 from argand.torch._variant import Variant
@@ -42,6 +43,10 @@ class CompiledStep:
         clip_grad_norm: float | None,
         accumulate: int,
     ) -> None:
+        self._ranks = ranks_of(model)
+        self._must_align = self._ranks is not None
+        # Without the wrapper's prefix, what is saved fits the model in one process too.
+        model = model.module if self._ranks else model
         self._model, self._loss_fn, self._example = model, loss_fn, example_batch
         self._precision, self._clip, self._accumulate = precision, clip_grad_norm, accumulate
         self._state = OptimizerState(optimizer) if optimizer is not None else None
@@ -51,10 +56,19 @@ class CompiledStep:
         variant = self._dispatcher.variant_for(example_batch)
         # A model of fake tensors is for report and export, and has no device to compile for.
         if not any(isinstance(h.tensor, FakeTensor) for h in variant.recording.held.values()):
+            if self._ranks:
+                _runtime.check_same_program(variant.device, variant.artifact)
             variant.load()
 
     def __call__(self, *batch: Any) -> Any:
         """Takes one step, and returns what the loss function does, detached."""
+        if self._ranks:
+            self._ranks.check_wrapper()
+            if self._must_align:
+                with torch.inference_mode(False):
+                    variant = self._dispatcher.variant_for(batch)
+                    self._ranks.start_alike(variant.recording, variant.connect())
+                self._must_align = False
         return self._dispatcher(batch)
 
     def report(self, target: str | None = None, architecture: str = "") -> Report:
@@ -118,7 +132,7 @@ class CompiledStep:
         update = OptimizerUpdate(self._state, recording) if self._state is not None else None
         recording.update = update
         arguments = recording.arguments(batch, _batch.argument_names(loss_fn, len(batch), skip=1))
-        result = recording.run(loss_fn, model, *arguments)
+        result = recording.run(loss_fn, self._ranks.stand_in if self._ranks else model, *arguments)
         exposed = expose_result(recording, result)
 
         if update is not None:
@@ -129,6 +143,12 @@ class CompiledStep:
         loss = recording.value_of(loss_in(result))
         gradients = _graph.backward(loss, [held.variable for held in trained])
         recording.keep_effects()
+        if self._ranks:
+            recording.join = self._ranks.join
+            gradients = self._ranks.average(recording, gradients)
+            self._ranks.keep_buffers_alike(recording)
+            if export:
+                recording.outputs["loss"] = _graph.mean_over_ranks(recording.outputs["loss"])
         if self._state is not None and self._accumulate > 1:
             reached = frozenset(pair.parameter.name for pair in gradients)
             recording.checks.append(functools.partial(self._state.check_accumulation, reached))
@@ -204,6 +224,7 @@ def compile_step(
     The step shares its memory with the model and the optimizer. Compiling takes no step.
 
     Args:
+        model: With a DistributedDataParallel one, all ranks compile and call the step together.
         optimizer: None makes the step only set each parameter's `.grad`.
         loss_fn: Returns the loss, a tuple that starts with it, or a dict with the key "loss".
         example_batch: The arguments of a call, as a tuple or a list; anything else is one argument.

@@ -88,9 +88,13 @@ class Variant:
         device = self.recording.device
         return self.compile(device.type, open_device(device).architecture)
 
+    @property
+    def device(self) -> _runtime.Device:
+        return self.recording.join(open_device(self.recording.device))
+
     @functools.cached_property
     def _loaded(self) -> tuple[_runtime.State, _runtime.Step]:
-        state = _runtime.State(open_device(self.recording.device))
+        state = _runtime.State(self.device)
         return state, _runtime.Step(self.artifact, state)
 
     def load(self) -> None:
