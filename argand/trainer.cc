@@ -171,7 +171,8 @@ class Trainer::Loop {
 
   absl::Status Read(const std::string& path) {
     ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadCheckpoint(state, path));
-    ARGAND_RETURN_IF_ERROR(WithContext(CheckPosition(values.at(trainer::kPosition)).status(), path));
+    ARGAND_RETURN_IF_ERROR(
+        WithContext(CheckPosition(values.at(trainer::kPosition)).status(), path));
     return state.WriteAll(values);
   }
 
@@ -218,7 +219,8 @@ class Trainer::Loop {
         order_.values<int64_t>().subspan(position % epochs_.length());
     for (int64_t i = 0; i < count; ++i) {
       if (!options_.data_on_device) {
-        ARGAND_RETURN_IF_ERROR(SetInputs(step, data_, numbers.subspan(i * size + shard.first, shard.size)));
+        ARGAND_RETURN_IF_ERROR(
+            SetInputs(step, data_, numbers.subspan(i * size + shard.first, shard.size)));
       }
       ARGAND_RETURN_IF_ERROR(step.Replay());
     }

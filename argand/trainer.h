@@ -73,7 +73,8 @@ struct TrainerOptions {
   std::function<void(Trainer&, const TrainingReport&)> on_epoch;
 
   // Shares each batch of `batch_size` among the ranks of `device.group`, or if that is null, those
-  // that mpirun started. All give the same data, and call Create, Fit, TrainSteps and Load together.
+  // that mpirun started. All give the same data, and call Create, Fit, TrainSteps and Load
+  // together.
   bool data_parallel = false;
 };
 

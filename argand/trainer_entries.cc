@@ -107,10 +107,12 @@ std::vector<std::string> AddTrainEntries(Program& program, const StepBuilder& tr
   for (const auto& [size, shard_size] : EntrySizes(epochs, ranks)) {
     const RankShard shard(program, size, ranks);
     const Tensor offset = Rem(position, epochs.length());
-    const Tensor numbers = IndexSelect(order, 0, offset + shard.first() + program.Iota({shard_size}, 0));
+    const Tensor numbers =
+        IndexSelect(order, 0, offset + shard.first() + program.Iota({shard_size}, 0));
     std::map<std::string, Tensor> picked;
     for (const auto& [name, all] : resident) picked[name] = IndexSelect(all, 0, numbers);
-    const Batch batch = options.data_on_device ? Batch(picked) : InputBatch(program, data, shard_size);
+    const Batch batch =
+        options.data_on_device ? Batch(picked) : InputBatch(program, data, shard_size);
 
     // A step that the user skips is still logged, and the position still moves on.
     NamedTensors metrics;
@@ -121,7 +123,8 @@ std::vector<std::string> AddTrainEntries(Program& program, const StepBuilder& tr
     for (const auto& [name, metric] : metrics) {
       if (!logs.contains(name))
         logs[name] = program.Buffer(kLogPrefix + name, DType::kF64, ring, Zeros());
-      logs[name].Assign(Select(is_place, Convert(shard.MeanOverBatch(metric), DType::kF64), logs[name]));
+      logs[name].Assign(
+          Select(is_place, Convert(shard.MeanOverBatch(metric), DType::kF64), logs[name]));
     }
     position.Assign(position + size);
     seed.Assign(seed);
