@@ -101,8 +101,8 @@ argand_status argand_state_create(const argand_artifact* artifact, const argand_
 argand_status argand_state_load(argand_state* state, const char* path);
 argand_status argand_state_save(const argand_state* state, const char* path);
 /* Here and below, `data` holds all of the tensor's elements as `dtype`, in exactly `bytes`. They
- * are converted to or from the tensor's own dtype, unless that would lose a fraction, an imaginary
- * part or an integer's value. */
+ * are converted to or from the tensor's own dtype, unless that would lose a fraction or an
+ * imaginary part, or overflow. */
 argand_status argand_state_write(argand_state* state, const char* name, argand_dtype dtype,
                                  const void* data, size_t bytes);
 argand_status argand_state_read(const argand_state* state, const char* name, argand_dtype dtype,

@@ -64,8 +64,11 @@ argand_status CodeOf(const absl::Status& status) {
 }
 
 struct Pointer {
+  template <typename T>
+  Pointer(const char* name, T* value) : name(name), is_null(value == nullptr) {}
+
   const char* name;
-  const void* value;
+  bool is_null;
 };
 
 // The boundary: runs `body` unless a required pointer is null, and lets no exception out.
@@ -74,7 +77,7 @@ argand_status Guard(const char* function, std::initializer_list<Pointer> require
                     const Body& body) noexcept {
   try {
     for (const Pointer& pointer : required) {
-      if (pointer.value != nullptr) continue;
+      if (!pointer.is_null) continue;
       return Fail(ARGAND_INVALID_ARGUMENT, function, absl::StrCat(pointer.name, " is NULL"));
     }
     const absl::Status status = body();
@@ -89,7 +92,7 @@ argand_status Guard(const char* function, std::initializer_list<Pointer> require
 // As Guard, for a `make` that returns the value of a new handle.
 template <typename Handle, typename Maker>
 argand_status Create(const char* function, std::initializer_list<Pointer> required, Handle** handle,
-                     const Maker& make) noexcept {
+                     const Maker& make) {
   if (handle != nullptr) *handle = nullptr;
   return Guard(function, required, [&]() -> absl::Status {
     ARGAND_ASSIGN_OR_RETURN(auto value, make());
