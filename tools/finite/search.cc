@@ -11,9 +11,21 @@ namespace {
 
 // The ops that are likeliest to turn ordinary numbers into others.
 bool IsRisky(std::string_view name) {
-  constexpr auto kRisky = std::to_array<std::string_view>(
-      {"attention", "convolution", "div", "exp", "expm1", "log", "log1p", "pow", "rem", "sqrt"});
+  constexpr auto kRisky =
+      std::to_array<std::string_view>({"attention", "convolution", "div", "exp", "expm1", "fft",
+                                       "log", "log1p", "pow", "rem", "sqrt"});
   return std::ranges::find(kRisky, name) != kRisky.end();
+}
+
+// Ops, by their line.
+using Suspects = std::map<std::string, std::set<std::string>>;
+
+// As in "model.py:3: div/log or model.py:4: sqrt".
+std::string List(const Suspects& suspects) {
+  return absl::StrJoin(suspects, " or ", [](std::string* text, const auto& suspect) {
+    const auto& [line, ops] = suspect;
+    absl::StrAppend(text, line, line.empty() ? "" : ": ", absl::StrJoin(ops, "/"));
+  });
 }
 
 }  // namespace
@@ -118,21 +130,20 @@ std::shared_ptr<const Cause> Search::Suspect(const Evaluator::Sources& sources, 
       if (found != Flaw::kNan) infinity = std::move(cause);
     }
   }
-  std::set<std::string> risky, all;
+  Suspects risky, all;
   for (const schema::OpT* op : sources.ops) {
-    const std::string &name = program_.texts[op->name], &line = program_.texts[op->line];
     if (op->operands.empty()) continue;
-    if (name.starts_with("all_reduce")) {
-      return std::make_shared<Cause>(
-          Cause{flaw, node_, false, "another rank sends " + NameOf(flaw)});
+    const std::string &name = program_.texts[op->name], &line = program_.texts[op->line];
+    const std::string mnemonic = name.substr(0, name.find(' '));
+    if (mnemonic == "all_reduce") {
+      const std::string text = "another rank sends " + NameOf(flaw);
+      return std::make_shared<Cause>(Cause{flaw, node_, /*given=*/false, text});
     }
-    const std::string suspect = line.empty() ? name : absl::StrCat(line, ": ", name);
-    all.insert(suspect);
-    if (IsRisky(name)) risky.insert(suspect);
+    all[line].insert(mnemonic);
+    if (IsRisky(mnemonic)) risky[line].insert(mnemonic);
   }
-  const std::string text =
-      absl::StrCat(all.size() > 1 ? "probably " : "",
-                   absl::StrJoin(risky.empty() ? all : risky, " or "), " makes ", NameOf(flaw));
+  const std::string text = absl::StrCat(sources.ops.size() > 1 ? "probably " : "",
+                                        List(risky.empty() ? all : risky), " makes ", NameOf(flaw));
   return std::make_shared<Cause>(Cause{flaw, node_, /*given=*/false, text, infinity});
 }
 

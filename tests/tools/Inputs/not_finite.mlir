@@ -68,6 +68,16 @@ func.func @state(%poison: !s {argand.state = "poison"}) -> (!s {argand.state = "
   return %new : !s
 }
 
+// The transform overflows within, where the host cannot follow it.
+!z = tensor<64x32xcomplex<f32>>
+func.func @opaque(%x: !m {argand.input = "x"}) -> (!z {argand.output = "y"}) {
+  %huge = argand.constant dense<3.0e38> : !s
+  %level = argand.max %x, %huge : (!m, !s) -> !m loc("model.py":60:0)
+  %z = argand.complex %level, %level : (!m, !m) -> !z loc("model.py":60:0)
+  %y = argand.fft fft %z over [0, 1] : !z loc("model.py":61:0)
+  return %y : !z
+}
+
 // A mask, and logarithms whose NaNs are never chosen. `masked` holds -inf.
 func.func @harmless(%x: !m {argand.input = "x"}, %q: !m {argand.input = "q"},
                     %w: !w {argand.state = "w"})
