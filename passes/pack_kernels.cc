@@ -101,6 +101,19 @@ void ChooseLeaders(std::vector<Job>& jobs) {
   }
 }
 
+// `plan-memory` adds them again, so that its dump compiles to the same kernels as its input.
+void DropSnapshots(mlir::func::FuncOp entry) {
+  for (ir::FusionOp copy : llvm::make_early_inc_range(entry.getOps<ir::FusionOp>())) {
+    mlir::Block* body = copy.getBody();
+    if (copy.getKernel() == "snapshot" &&
+        !llvm::is_contained(copy->getUsers(), ir::ReturnOf(entry)) &&
+        llvm::equal(body->getArguments(), body->getTerminator()->getOperands())) {
+      copy->replaceAllUsesWith(copy.getInputs());
+      copy.erase();
+    }
+  }
+}
+
 class PackKernels : public MachinePass<impl::PackKernelsBase<PackKernels>> {
  public:
   using MachinePass::MachinePass;
@@ -109,6 +122,7 @@ class PackKernels : public MachinePass<impl::PackKernelsBase<PackKernels>> {
     mlir::func::FuncOp entry = getOperation();
     ir::DropChains(entry);
     if (failed(ir::VerifyKernels(entry))) return signalPassFailure();
+    DropSnapshots(entry);
     std::vector<std::vector<ir::FusionOp>> rounds;
     std::vector<ir::FusionOp> updates;
     for (ir::FusionOp fusion : entry.getOps<ir::FusionOp>()) {
