@@ -131,7 +131,7 @@ TEST_F(ArgandRunTest, StopsAtABadLabelAndKeepsEarlierFiles) {
 
 TEST_F(ArgandRunTest, ChecksAndProfilesAnArtifactWithoutFormulas) {
   EXPECT_THAT(Run("m.argand --data data --steps 3 --check-finite --profile trace --save end"),
-              Exits(0, "update"));
+              Exits(0, "2  work           1 task              8 B\n"));
   Write("bad", {{"x", Floats({1, NAN})}, {"label", Array::Scalar<int64_t>(0)}});
   EXPECT_THAT(Run("m.argand --data bad --check-finite --save end"),
               Exits(1, "gets NaN; to learn why, compile the step again"));
