@@ -121,6 +121,31 @@ TEST_P(RanksTest, TwoRanksFollowOneProcessThroughEvenAndUnevenBatches) {
   }
 }
 
+TEST_P(RanksTest, CollectivesMayWaitForOthersInTheForwardAndTheBackwardPass) {
+  // Two optimizers in turn, the second with accumulation, on features that are centred over the
+  // whole batch inside a recomputed part.
+  const Maker make = [](TrainerOptions options, int) {
+    Program program;
+    const Variable a = program.Parameter("a", kF64, {4, 4}, Normal(0.5));
+    const Variable b = program.Parameter("b", kF64, {4, 4}, Normal(0.5));
+    const auto train = [&](const Batch& batch) -> NamedTensors {
+      const auto loss = [&] {
+        const auto centred = [&](const Tensor& x) {
+          const Tensor hidden = Sin(Matmul(x, a));
+          return Tanh(hidden - MeanOverRanks(Mean(hidden, 0)));
+        };
+        return Mean(Cos(Matmul(Recomputed(batch.Get("x"), centred), b) + 1));
+      };
+      Sgd(Backward(loss(), {a}), {.lr = 0.5, .name = "first"});
+      Accumulate(Backward(loss(), {b}), 2, [](const Gradients& mean) { Sgd(mean, {.lr = 0.5}); });
+      return {};
+    };
+    options.batch_size = 6;
+    return Trainer::Create(program, train, {{"x", GridValues(kF64, {12, 4}, 1)}}, options);
+  };
+  ExpectNear(StateAfter(2, make, Steps(5)), StateAfter(1, make, Steps(5)), 1e-12);
+}
+
 TEST_P(RanksTest, ACheckpointResumesAtAnotherWorldSize) {
   const NamedArrays alone = StateAfter(1, Regression(kF64), Steps(8));
   options.checkpoint = scratch / "checkpoint";

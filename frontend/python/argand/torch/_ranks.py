@@ -53,7 +53,7 @@ class Ranks:
         wrapper = self._wrapper
         if wrapper._comm_hooks or wrapper.mixed_precision is not None:
             raise ValueError(
-                "the step averages its gradients itself, so it cannot run DistributedDataParallel's "
+                "the step averages its gradients itself, so it cannot run the wrapper's "
                 "communication hooks or its mixed_precision"
             )
         if not wrapper.require_backward_grad_sync:
