@@ -28,7 +28,7 @@ mlir::LogicalResult DescribeCollective(const ir::Kernel& bucket, const Placement
   }
   node.operands.emplace_back(placement.OperandFor(first.getResult(0), /*written=*/true).offset(),
                              passes::OffsetsIn(bucket).back(), 0, schema::Space::Arena, true);
-  node.work.Set(std::move(call));
+  node.work.Set(call);
   return mlir::success();
 }
 
@@ -41,7 +41,7 @@ std::unique_ptr<schema::NodeT> ShareFaults() {
   schema::CollectiveT call;
   call.kind = schema::CollectiveKind::Maximum;
   call.dtype = schema::DType::I64;
-  node->work.Set(std::move(call));
+  node->work.Set(call);
   return node;
 }
 
