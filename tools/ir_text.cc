@@ -23,7 +23,8 @@ int64_t CountAxes(std::string_view text) {
   return std::ranges::count(text.substr(0, text.find_first_not_of("0123456789?x")), 'x');
 }
 
-// The parser recurses at each bracket, and its time grows with the square of a shape's length.
+// The parser recurses at each bracket and at each sign of an affine expression, and its time grows
+// with the square of a shape's length.
 absl::Status CheckLimits(const std::string& name, std::string_view text) {
   int64_t depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -38,6 +39,11 @@ absl::Status CheckLimits(const std::string& name, std::string_view text) {
       i = std::min(text.find_first_of("\r\n", i), text.size());
     } else if (rest.starts_with("->")) {
       ++i;
+    } else if (text[i] == '-') {
+      const std::string_view signs = rest.substr(0, rest.find_first_not_of("- \t\r\n"));
+      if (std::ranges::count(signs, '-') > kMaxNesting) {
+        return refuse("minus signs nest too deeply: the limit is ", kMaxNesting, " levels");
+      }
     } else if (std::string_view("([{<").find(text[i]) != std::string_view::npos) {
       if (++depth > kMaxNesting) {
         return refuse("brackets nest too deeply: the limit is ", kMaxNesting, " levels");
