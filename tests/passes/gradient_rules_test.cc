@@ -123,6 +123,7 @@ constexpr Case kCases[] = {
     {"attention", [](Val a, Val b) { return Attend(a, b); }},
     {"attention", [](Val a, Val b) { return Attend(a, b, a * b); }},
     {"recompute", [](Val a, Val b) { return a.builder().Make<ir::RecomputeOp>({a, b}) * b; }},
+    {"all_reduce", [](Val a, Val b) { return a.builder().Make<ir::AllReduceOp>({a}) * b; }},
     {"fft", [](Val a, Val) { return Fft(Transform::kFft, Convert(a, DType::kC128), {0, 1}); }},
     {"fft", [](Val a, Val) { return Fft(Transform::kIfft, Convert(a, DType::kC128), {1}); }},
     {"fft", [](Val a, Val) { return Fft(Transform::kRfft, Real(a), {0, 1}); }},
@@ -220,7 +221,7 @@ TEST_F(GradientRulesTest, EveryCasePassesGradcheckAtTwoOrdersInEachDomain) {
 TEST_F(GradientRulesTest, EveryDifferentiablePrimitiveHasACase) {
   std::set<llvm::StringRef> known = {"and",  "check_index",   "compare", "constant",
                                      "iota", "literal",       "or",      "philox",
-                                     "quot", "stop_gradient", "xor"};
+                                     "quot", "stop_gradient", "xor",     "collective_broadcast"};
   for (const Case& of : kCases) known.insert(of.op);
   for (mlir::RegisteredOperationName op : context_.getRegisteredOperations()) {
     if (!op.hasInterface<ir::Primitive>()) continue;

@@ -34,7 +34,8 @@ def rollout(call: Call, steps: int) -> Callable[..., Tensor]:
 
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_checkpointed_rollout_keeps_one_steps_activations(reentrant: bool) -> None:
-    x = small_batch(256)[0]
+    # No chain can cut a prime number of rows, which would spare the activations another way.
+    x = small_batch(257)[0]
     activation = len(x) * WIDTH * 8
     plain = compile_step(block(), None, rollout(lambda model, x: model(x), 8), x)
     loss_fn = rollout(functools.partial(checkpoint, use_reentrant=reentrant), 8)

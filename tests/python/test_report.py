@@ -265,7 +265,7 @@ def test_a_step_saves_the_page_that_its_report_counts(tmp_path, target):
     page = Page.at(tmp_path / "r.html")
     (entry,) = page.description["entries"]
     counts = len(page.kernels), entry["arenaBytes"], sum(k["bytes"] for k in page.kernels)
-    assert (page.description["target"], page.description["architecture"], *counts) == (
+    assert (page.description["target"], page.description["architecture"], *counts, 0) == (
         dataclasses.astuple(report)
     )
     products = [op for k in page.kernels for op in ops_of(k) if op["name"] == "matmul"]
