@@ -12,6 +12,9 @@ namespace {
 namespace nb = nanobind;
 using nb::literals::operator""_a;
 
+// PyBUF_WRITE, which the stable ABI's headers name only from Python 3.11.
+constexpr int kWritable = 0x200;
+
 // Any of the device's threads may call it, or drop it, and none of them holds the GIL.
 class PythonGroup final : public Group {
  public:
@@ -28,7 +31,7 @@ class PythonGroup final : public Group {
     try {
       auto* const data = reinterpret_cast<char*>(elements.data());
       run_(collective, NameOf(dtype),
-           nb::steal(PyMemoryView_FromMemory(data, std::ssize(elements), PyBUF_WRITE)));
+           nb::steal(PyMemoryView_FromMemory(data, std::ssize(elements), kWritable)));
     } catch (const nb::python_error& error) {
       return absl::AbortedError(
           absl::StrCat("the process group failed, as it does when a rank ends: ",
