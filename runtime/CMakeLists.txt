@@ -21,26 +21,26 @@ argand_library(argand_runtime
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           Threads::Threads ${CMAKE_DL_LIBS})
+
+# Compiles cuda/NAME.cc if the library's header is found, and otherwise cuda/no_NAME.cc.
+function(argand_optional_library name folder header)
+  find_path(${folder} ${header} HINTS ${CUDA_INCLUDE_DIR})
+  if(${folder})
+    target_sources(argand_runtime PRIVATE cuda/${name}.cc)
+    target_include_directories(argand_runtime SYSTEM PRIVATE ${${folder}})
+  else()
+    target_sources(argand_runtime PRIVATE cuda/no_${name}.cc)
+  endif()
+endfunction()
+
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
     cuda/backend.cc cuda/blas.cc cuda/blas_lt.cc cuda/branches.cc cuda/communicator.cc
     cuda/context.cc cuda/driver.cc cuda/executable.cc cuda/fft.cc cuda/module.cc cuda/node.cc
     cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
-  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDA_INCLUDE_DIR})
-  if(CUDNN_INCLUDE_DIR)
-    target_sources(argand_runtime PRIVATE cuda/dnn.cc)
-    target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-  else()
-    target_sources(argand_runtime PRIVATE cuda/no_dnn.cc)
-  endif()
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_INCLUDE_DIR})
-  if(NCCL_INCLUDE_DIR)
-    target_sources(argand_runtime PRIVATE cuda/nccl.cc)
-    target_include_directories(argand_runtime SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-  else()
-    target_sources(argand_runtime PRIVATE cuda/no_nccl.cc)
-  endif()
+  argand_optional_library(dnn CUDNN_INCLUDE_DIR cudnn_graph.h)
+  argand_optional_library(nccl NCCL_INCLUDE_DIR nccl.h)
 else()
   target_sources(argand_runtime PRIVATE cuda/no_backend.cc)
 endif()

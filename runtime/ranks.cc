@@ -75,6 +75,12 @@ absl::StatusOr<bool> OnAnyRank(Group& group, bool holds) {
   return any != 0;
 }
 
+absl::Status CheckSame(Group& group, const std::string& text, const char* complaint) {
+  ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(group, text));
+  ARGAND_ASSIGN_OR_RETURN(const bool differ, OnAnyRank(group, text != first));
+  return differ ? absl::FailedPreconditionError(complaint) : absl::OkStatus();
+}
+
 absl::StatusOr<std::string> OwnPath(Group& group, const std::string& path) {
   ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(group, path));
   return group.rank() == 0 || path != first ? path : "";

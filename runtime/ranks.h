@@ -18,6 +18,9 @@ absl::Status FirstFailure(Group& group, const absl::Status& outcome);
 
 absl::StatusOr<bool> OnAnyRank(Group& group, bool holds);
 
+// Fails with `complaint` unless every rank has the same `text`.
+absl::Status CheckSame(Group& group, const std::string& text, const char* complaint);
+
 // `path`, or nothing where rank 0 writes that file for all.
 absl::StatusOr<std::string> OwnPath(Group& group, const std::string& path);
 

@@ -91,9 +91,7 @@ absl::Status State::Impl::Replicate() {
   for (const auto& [name, buffer] : buffers) {
     if (!IsTransient(name)) absl::StrAppend(&listing, name, buffer.signature().type_name());
   }
-  ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(*group, listing));
-  ARGAND_ASSIGN_OR_RETURN(const bool differ, OnAnyRank(*group, listing != first));
-  if (differ) return absl::FailedPreconditionError("the ranks' states have different tensors");
+  ARGAND_RETURN_IF_ERROR(CheckSame(*group, listing, "the ranks' states have different tensors"));
   for (auto& [name, buffer] : buffers) {
     if (IsTransient(name)) continue;
     const BufferSignature& type = buffer.signature();

@@ -45,10 +45,7 @@ absl::Status CheckSameCalls(Group& group, const std::set<CollectiveCall>& calls)
     absl::StrAppend(&listing, static_cast<int>(call.kind), NameOf(call.dtype), " ", call.count,
                     ";");
   }
-  ARGAND_ASSIGN_OR_RETURN(const std::string first, FromFirstRank(group, listing));
-  ARGAND_ASSIGN_OR_RETURN(const bool differ, OnAnyRank(group, listing != first));
-  return differ ? absl::FailedPreconditionError("the ranks' steps have different collectives")
-                : absl::OkStatus();
+  return CheckSame(group, listing, "the ranks' steps have different collectives");
 }
 
 }  // namespace
