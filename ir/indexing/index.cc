@@ -1,5 +1,7 @@
 #include "ir/indexing/index.h"
 
+#include <numeric>
+
 #include "llvm/Support/MathExtras.h"
 
 namespace argand::ir {
@@ -69,6 +71,29 @@ std::optional<int64_t> IndexSpace::StrideOf(const Index& index, int axis) const 
   const int64_t stride = index.coefficient(axis);
   if ((AxesOf(index - Index::Of(axis, stride)) >> axis & 1) != 0) return std::nullopt;
   return stride;
+}
+
+std::optional<Shape> IndexSpace::NearOffsets(const Index& index, int axis, int64_t lanes,
+                                             int64_t start) const {
+  constexpr int64_t kMostStride = 4;
+  Shape offsets(lanes);
+  for (auto [variable, coefficient] : index.terms()) {
+    if ((variables_[variable].axes >> axis & 1) == 0) continue;
+    const Quotient own = {Index::Of(axis), 1};
+    const Quotient* quotient = variable == axis ? &own : QuotientOf(variable);
+    if (quotient == nullptr || quotient->dividend.terms() != own.dividend.terms()) {
+      return std::nullopt;
+    }
+    const int64_t divisor = quotient->divisor, phase = quotient->dividend.offset();
+    const bool stays = std::gcd(std::gcd(divisor, phase), start) >= lanes;
+    if (start % divisor != 0 && !stays) return std::nullopt;
+    for (auto [lane, offset] : llvm::enumerate(offsets)) {
+      offset += (static_cast<int64_t>(lane) + phase) / divisor * coefficient;
+    }
+  }
+  const auto [low, high] = std::ranges::minmax(offsets);
+  if (high - low > std::min(kMostStride, lanes) * (lanes - 1)) return std::nullopt;
+  return offsets;
 }
 
 Index IndexSpace::Flat(std::optional<bool> reduced) const {

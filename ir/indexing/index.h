@@ -78,6 +78,11 @@ class IndexSpace {
   // How far `index` moves for a step along `axis`, if that is the same everywhere.
   std::optional<int64_t> StrideOf(const Index& index, int axis) const;
 
+  // How far `index` has moved at each of `lanes` steps along `axis`, if that is the same from every
+  // multiple of `start`, and so little that a few loads of whole vectors would reach all.
+  std::optional<Shape> NearOffsets(const Index& index, int axis, int64_t lanes,
+                                   int64_t start) const;
+
   // The row-major position among all the points, or among those of one kind of axis.
   Index Flat(std::optional<bool> reduced = std::nullopt) const;
 

@@ -50,10 +50,15 @@ Position PartPosition(IndexSpace& space, ConcatOp concat, unsigned part, Positio
   return position;
 }
 
-Index IndexAt(IndexSpace& space, GatherOp gather, const Position& result) {
+Position IndicesPosition(const IndexSpace& space, GatherOp gather, const Position& result) {
   const Dims shape = ShapeOf(gather.getIndices());
-  std::vector<Index> at = {Linearize(Unbroadcast(result.coordinates, shape), shape)};
-  for (const Guard& guard : result.guards) at.insert(at.end(), {guard.index, guard.size});
+  return WithNeededGuards(space, {Unbroadcast(result.coordinates, shape), result.guards}, shape);
+}
+
+Index IndexAt(IndexSpace& space, GatherOp gather, const Position& result) {
+  const Position position = IndicesPosition(space, gather, result);
+  std::vector<Index> at = {Linearize(position.coordinates, ShapeOf(gather.getIndices()))};
+  for (const Guard& guard : position.guards) at.insert(at.end(), {guard.index, guard.size});
   return space.Lookup(gather.getIndices().getAsOpaquePointer(), std::move(at),
                       ShapeOf(gather.getX())[gather.getAxis()]);
 }
@@ -68,6 +73,31 @@ Index OwnIndex(const IndexSpace& space, mlir::Value value) {
 }
 
 }  // namespace
+
+IndexSpace::Range GuardedRange(const IndexSpace& space, Index index, llvm::ArrayRef<Guard> guards) {
+  int64_t reach = 0;
+  for (const Guard& guard : llvm::reverse(guards)) {
+    if (guard.index.terms().empty() || guard.size == 0) continue;
+    const auto [variable, coefficient] = guard.index.terms().front();
+    const int64_t factor = std::max<int64_t>(index.coefficient(variable) / coefficient, 0);
+    index = index - guard.index * factor;
+    reach += (guard.size - 1) * factor;
+  }
+  const auto [low, high] = space.RangeOf(index);
+  return {low, high + reach};
+}
+
+Position WithNeededGuards(const IndexSpace& space, const Position& position, Dims shape) {
+  AxisSet axes = 0;
+  for (const Index& coordinate : position.coordinates) axes |= space.AxesOf(coordinate);
+  Position freed = position;
+  llvm::erase_if(freed.guards, [&](const Guard& x) { return (space.AxesOf(x.index) & axes) == 0; });
+  for (auto [coordinate, size] : llvm::zip_equal(freed.coordinates, shape)) {
+    const auto [low, high] = GuardedRange(space, coordinate, freed.guards);
+    if (low < 0 || high >= size) return position;
+  }
+  return freed;
+}
 
 Axes DomainOf(mlir::Operation* op) {
   const mlir::Value result = op->getResult(0);
@@ -123,6 +153,10 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
   if (auto concat = dyn_cast<ConcatOp>(operand.getOwner())) {
     return PartPosition(space, concat, operand.getOperandNumber(), result);
   }
+  if (auto gather = dyn_cast<GatherOp>(operand.getOwner());
+      gather && operand.getOperandNumber() == 1) {
+    return IndicesPosition(space, gather, result);
+  }
   Coordinates at = result.coordinates;
   if (auto fft = dyn_cast<FftOp>(operand.getOwner())) {
     // The whole line is read, whichever of its bins are wanted.
@@ -150,7 +184,7 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
       })
       .Case([&](GatherOp op) {
         at = Unbroadcast(at, shape);
-        if (operand.getOperandNumber() == 0) at[op.getAxis()] = IndexAt(space, op, result);
+        at[op.getAxis()] = IndexAt(space, op, result);
       })
       .Case([&](ScatterOp op) {
         at[op.getAxis()] = space.Flat(/*reduced=*/true);
@@ -182,7 +216,7 @@ llvm::SmallVector<Read> TraceReads(Axes axes, mlir::Value root,
                                    llvm::function_ref<bool(mlir::Value)> is_source) {
   while (true) {
     IndexSpace space(axes);
-    llvm::MapVector<mlir::Value, bool> reads;
+    llvm::MapVector<mlir::Value, Read> reads;
     std::vector<Index> indices;
     std::set<std::tuple<void*, Index, std::vector<Guard>>> visited;
     std::vector<std::pair<mlir::Value, Position>> pending = {{root, OwnPosition(space, root)}};
@@ -192,7 +226,9 @@ llvm::SmallVector<Read> TraceReads(Axes axes, mlir::Value root,
       const Index flat = Linearize(position.coordinates, ShapeOf(value));
       if (!visited.emplace(value.getAsOpaquePointer(), flat, position.guards).second) continue;
       if (is_source(value)) {
-        reads.insert({value, true}).first->second &=
+        Read& read = reads.insert({value, {value}}).first->second;
+        ++read.positions;
+        read.in_step &=
             FitsLoops(space, value) && position.guards.empty() && flat == OwnIndex(space, value);
         indices.push_back(flat);
         continue;
@@ -202,9 +238,7 @@ llvm::SmallVector<Read> TraceReads(Axes axes, mlir::Value root,
       }
     }
     std::optional<Axes> finer = space.Refine(indices);
-    if (!finer) {
-      return llvm::map_to_vector(reads, [](auto read) { return Read{read.first, read.second}; });
-    }
+    if (!finer) return llvm::to_vector(llvm::make_second_range(reads));
     axes = *std::move(finer);
   }
 }

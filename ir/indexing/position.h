@@ -13,12 +13,19 @@ struct Guard {
   auto operator<=>(const Guard&) const = default;
 };
 
+// The range of `index` where the guards hold.
+IndexSpace::Range GuardedRange(const IndexSpace& space, Index index, llvm::ArrayRef<Guard> guards);
+
 // An element of a tensor. It exists only where the guards hold: a part of a `concat` is asked for
 // at every point of the result, also at those that belong to the other parts.
 struct Position {
   std::vector<Index> coordinates;
   std::vector<Guard> guards;
 };
+
+// Drops the guards of other axes, if the element exists without them. A channel's scale is then
+// loaded once for a whole padded image.
+Position WithNeededGuards(const IndexSpace& space, const Position& position, Dims shape);
 
 // The loops of a fusion that has `op` at its heart. Those of a matmul are batch, m, n and k, and
 // those of a scatter the result's outer axes, its axis, its inner axes and the axis of x. In
@@ -42,7 +49,9 @@ Position ResultPosition(IndexSpace& space, mlir::OpOperand& operand, const Posit
 struct Read {
   mlir::Value source;
   // Every read is at OwnPosition, so the loops could compute or overwrite the source as they go.
-  bool in_step;
+  bool in_step = true;
+  // How many elements one point of the loops reads.
+  int64_t positions = 0;
 };
 
 // What computing `root` in the given loops reads, looking through each op up to the sources.

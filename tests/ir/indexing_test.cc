@@ -4,7 +4,7 @@
 
 #include "gtest/gtest.h"
 
-#include "ir/indexing/index.h"
+#include "ir/indexing/position.h"
 
 namespace argand::ir {
 namespace {
@@ -93,6 +93,37 @@ TEST_F(IndexingTest, ValuesRangesStridesAndAxesHoldAtEveryPoint) {
       }
     }
   }
+}
+
+TEST_F(IndexingTest, NearOffsetsHoldForEveryVector) {
+  int with_quotients = 0;
+  for (int round = 0; round < 2000; ++round) {
+    SCOPED_TRACE(round);
+    IndexSpace space({{50}});
+    const Index step = Index::Of(0);
+    const Index quotient = space.Divide(step + Draw(-4, 8), Draw(2, 16));
+    const Index index = step * Draw(-2, 2) + quotient * Draw(-3, 5);
+    const int64_t lanes = 2 << Draw(0, 2), start = lanes >> Draw(0, 1);
+    const std::optional<Shape> offsets = space.NearOffsets(index, 0, lanes, start);
+    if (!offsets) continue;
+    with_quotients += int{!space.StrideOf(index, 0)};
+    for (int64_t first = 0; first + lanes <= 50; first += start) {
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        ASSERT_EQ(Evaluate(space, index, {first + lane}) - Evaluate(space, index, {first}),
+                  (*offsets)[lane]);
+      }
+    }
+  }
+  EXPECT_GT(with_quotients, 100);
+}
+
+TEST_F(IndexingTest, AGuardIsDroppedOnlyIfTheElementExistsWithoutIt) {
+  const IndexSpace space({{5}, {9}});
+  const Index channel = Index::Of(0);
+  const Guard is_channel = {channel, 4}, is_pixel = {Index::Of(1) - 1, 7};
+  const Position position = {{channel}, {is_channel, is_pixel}};
+  EXPECT_TRUE(WithNeededGuards(space, position, 4).guards == std::vector{is_channel});
+  EXPECT_TRUE(WithNeededGuards(space, position, 3).guards == position.guards);
 }
 
 TEST_F(IndexingTest, TakingAPositionApartAndTogetherLeavesNoDivision) {
