@@ -34,8 +34,7 @@ Tensor BatchNorm::operator()(const Tensor& x, bool training, Location at) const 
     std::vector<int64_t> others = {0};
     for (int64_t axis = 2; axis < x.rank(); ++axis) others.push_back(axis);
     mean = Mean(wide, others);
-    const Tensor centred = wide - spread(mean);
-    variance = Mean(centred * centred, others);
+    variance = Variance(wide, others, /*keepdims=*/false, /*correction=*/0);
     const double share = options_.momentum;
     mean_.Assign((1 - share) * frontend::Widened(mean_) + share * mean);
     variance_.Assign((1 - share) * frontend::Widened(variance_) +

@@ -35,17 +35,21 @@ Tensor PositionOf(const Tensor& extreme, const Tensor& x, int64_t axis, bool kee
   return Min(Select(wins, x.program().Iota(x.shape(), axis), x.size()), axis, keepdims);
 }
 
-// Taking the mean off first keeps a large one from swamping the spread.
-Tensor Centered(const Tensor& x, const Axes& axes) {
-  const Tensor wide = Widened(x);
-  return wide - Mean(wide, axes, true);
+Tensor SquaredSize(const Tensor& x) {
+  return IsComplex(x.dtype()) ? Square(Real(x)) + Square(Imag(x)) : Square(x);
 }
 
-Tensor MeanSquare(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
-  const Tensor squares = IsComplex(x.dtype()) ? Square(Real(x)) + Square(Imag(x)) : Square(x);
-  const Tensor total = Sum(squares, axes, keepdims);
+// Taking the mean off first keeps a large one from swamping the spread. Any constant would do in
+// its place, less the square of what it is off by. That is 0 but has the mean's derivatives, so
+// that no gradient needs a further walk over x to add up deviations that cancel.
+Tensor WideVariance(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  const Tensor wide = Widened(x);
+  const Tensor mean = Mean(wide, axes, true);
+  const Tensor pivot = StopGradient(mean);
+  const Tensor total = Sum(SquaredSize(wide - pivot), axes, keepdims);
   const int64_t count = x.size() / std::max<int64_t>(total.size(), 1);
-  return total / std::max(static_cast<double>(count) - correction, 0.0);
+  const Tensor surplus = Reshape(SquaredSize(mean - pivot), total.shape()) * count;
+  return (total - surplus) / std::max(static_cast<double>(count) - correction, 0.0);
 }
 
 }  // namespace
@@ -121,12 +125,12 @@ Tensor LogSoftmax(const Tensor& x, int64_t axis, Location at) {
 
 Tensor Variance(const Tensor& x, const Axes& axes, bool keepdims, double correction, Location at) {
   const CallScope scope("variance", at);
-  return Convert(MeanSquare(Centered(x, axes), axes, keepdims, correction), RealOf(x.dtype()));
+  return Convert(WideVariance(x, axes, keepdims, correction), RealOf(x.dtype()));
 }
 
 Tensor Std(const Tensor& x, const Axes& axes, bool keepdims, double correction, Location at) {
   const CallScope scope("std", at);
-  const Tensor variance = MeanSquare(Centered(x, axes), axes, keepdims, correction);
+  const Tensor variance = WideVariance(x, axes, keepdims, correction);
   // As in PyTorch, equal elements have the gradient 0.
   const Tensor flat = Equal(variance, 0);
   return Convert(Select(flat, 0, Sqrt(Select(flat, 1, variance))), RealOf(x.dtype()));
@@ -134,8 +138,8 @@ Tensor Std(const Tensor& x, const Axes& axes, bool keepdims, double correction, 
 
 Tensor LayerNorm(const Tensor& x, const Axes& axes, const LayerNormOptions& options, Location at) {
   const CallScope scope("layer_norm", at);
-  const Tensor centered = Centered(x, axes);
-  Tensor y = centered * (1 / Sqrt(MeanSquare(centered, axes, true, 0) + options.eps));
+  const Tensor centered = Widened(x) - Mean(Widened(x), axes, true);
+  Tensor y = centered * (1 / Sqrt(WideVariance(x, axes, true, 0) + options.eps));
   if (options.weight) y = y * Broadcast(*options.weight, x.shape());
   if (options.bias) y = y + Broadcast(*options.bias, x.shape());
   return Convert(y, x.dtype());

@@ -152,6 +152,8 @@ TEST_P(CompositeTest, Reductions) {
   Expect(Variance(z, 0, true, 0), kF32, {1}, {3.1111112});
   Expect(Variance(w, 0, false, 5), kF32, {}, {kInf});
   Expect(Variance(e, 1), kF32, {2}, {kNan, kNan});
+  // The variance's Hessian is 2 (I - 1/n) / (n - 1), of which this is the first row.
+  Expect(Slope(Slice(Slope(Variance(w), w), 0, 0, 1), w), kF32, {3}, {2.0 / 3, -1.0 / 3, -1.0 / 3});
   Expect(Slope(Std(m, 1), m), kF32, {2, 3}, {0, 0.5, -0.5, 0, 0, 0});
   Expect(Slope(Std(z), z), kC64, {3},
          {{-0.077151686, 0.38575837}, {-0.30860671, -0.30860671}, {0.38575837, -0.077151679}});

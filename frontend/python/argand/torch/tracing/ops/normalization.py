@@ -16,7 +16,7 @@ def _standardized(x: g.Tensor, axes: Sequence[int], eps: float) -> list[g.Tensor
     """x with mean 0 and variance 1, and the mean, 1 / deviation and variance that it had."""
     mean = g.mean(widened(x), axes, True)
     centered = widened(x) - mean
-    variance = g.mean(centered * centered, axes, True)
+    variance = g.variance(widened(x), axes, True, 0)
     scale = 1 / g.sqrt(variance + eps)
     return [centered * scale, mean, scale, variance]
 
@@ -59,7 +59,7 @@ def _backward(
 def _restandardized(x: g.Tensor, axes: Sequence[int], saved_scale: g.Tensor) -> g.Tensor:
     """A backward is not told eps, but the saved 1 / deviation gives it away."""
     centered = widened(x) - g.mean(widened(x), axes, True)
-    variance = g.mean(centered * centered, axes, True)
+    variance = g.variance(widened(x), axes, True, 0)
     scale = g.stop_gradient(g.reshape(widened(saved_scale), variance.shape))
     return centered * scale / g.sqrt(1 + (variance - g.stop_gradient(variance)) * scale * scale)
 
