@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ir/kernels.h"
+
 namespace argand::codegen {
 namespace {
 
@@ -40,16 +42,16 @@ llvm::SmallVector<const Store*> Body::StoresWhere(bool per_point) const {
                                 [&](const Store* store) { return store->per_point == per_point; });
 }
 
-int64_t Body::RepeatsOf(const ir::Index& index, int axis) const {
-  for (auto [variable, coefficient] : index.terms()) {
-    const ir::IndexSpace::Quotient* quotient = space.QuotientOf(variable);
-    if (quotient != nullptr && quotient->dividend == ir::Index::Of(axis) &&
-        IsShortPeriod(quotient->divisor) && space.axes()[axis].extent % quotient->divisor == 0 &&
-        space.StrideOf(index - ir::Index::Of(variable), axis) == 0) {
-      return quotient->divisor;
-    }
-  }
-  return 1;
+std::optional<Shape> Body::NearOffsets(const ir::Index& index, int axis, int64_t lanes) const {
+  const bool is_cut = band && band->axis == axis;
+  return space.NearOffsets(index, axis, lanes,
+                           is_cut ? std::gcd(lanes, space.axes()[axis].extent) : lanes);
+}
+
+int64_t Body::SizeOf(int64_t buffer) const {
+  const mlir::Value storage = buffers[buffer].storage;
+  if (!band || !ir::StaysInChain(storage)) return ir::SizeOf(storage);
+  return ir::SizeOf(storage) / (space.RangeOf(ir::Index::Of(band->variable)).high + 1);
 }
 
 bool Body::HasBinsAlong(int axis) const {

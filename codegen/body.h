@@ -20,7 +20,7 @@ struct Node {
     kLoad,       // Element `index` of buffer `number`, where the operand, if there is one, holds.
     kPart,       // The real (0) or imaginary (1) part of a complex load or scan.
     kApply,      // The pointwise `op`.
-    kChoose,     // The second operand where the first holds, and elsewhere the third.
+    kChoose,     // The second operand where the first holds, else the third, among `number` parts.
     kReduce,     // The reduction `op` of the operand over the reduced axes.
     kScatter,    // The first operand, reduced over the points where the second is this position.
     kScan,       // The recurrence `op` of the decay's parts and x's parts. It may be complex.
@@ -86,8 +86,10 @@ struct Body {
   bool HasBinsAlong(int axis) const;
   bool ChecksIndices() const;
   int phases() const;
-  // 2 or 4 if `index` moves on by one element after that many steps along `axis`, and otherwise 1.
-  int64_t RepeatsOf(const ir::Index& index, int axis) const;
+  // IndexSpace::NearOffsets, for the vectors that a CPU's loops make along `axis`.
+  std::optional<Shape> NearOffsets(const ir::Index& index, int axis, int64_t lanes) const;
+  // How many elements of the buffer lie side by side. Of one that stays in a chain, only a band's.
+  int64_t SizeOf(int64_t buffer) const;
   // Whether the kInside `guard` is the same for `lanes` points along `axis`, from a multiple of
   // that.
   bool LanesAgree(const Node& guard, int axis, int64_t lanes) const;
@@ -97,9 +99,6 @@ struct Body {
 
 // The largest divisor of `lanes` that `index` is a multiple of wherever `axis` is.
 int64_t AlignedLanes(const ir::Index& index, int axis, int64_t lanes);
-
-// The repeats that a vector makes with one shuffle.
-inline bool IsShortPeriod(int64_t period) { return period == 2 || period == 4; }
 
 // `roots` and what they are made of, as far as `follow` allows. What a schedule computes, such as a
 // sum, ends the walk.

@@ -46,6 +46,14 @@ Val Shuffle(Val a, Val b, int64_t lanes, llvm::function_ref<int64_t(int64_t)> so
   return a.Emit<mlir::vector::ShuffleOp>(a.value(), b.value(), llvm::ArrayRef(sources));
 }
 
+Val FoldLanes(Val x, llvm::function_ref<Val(Val, Val)> combine) {
+  for (int64_t half = LanesOf(x) / 2; half > 0; half /= 2) {
+    const Val low = Shuffle(x, x, half, [](int64_t lane) { return lane; });
+    x = combine(low, Shuffle(x, x, half, [&](int64_t lane) { return half + lane; }));
+  }
+  return x;
+}
+
 Val Interleave(Val a, Val b) {
   const int64_t lanes = LanesOf(a);
   if (lanes == 1) return Join({a, b});

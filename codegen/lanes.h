@@ -25,6 +25,9 @@ Val Join(llvm::ArrayRef<Val> scalars);
 // Lane i of the result is lane `source(i)` of a and b laid end to end. One lane gives a scalar.
 Val Shuffle(Val a, Val b, int64_t lanes, llvm::function_ref<int64_t(int64_t)> source);
 
+// Combines x's halves until one lane is left.
+Val FoldLanes(Val x, llvm::function_ref<Val(Val, Val)> combine);
+
 // a0, b0, a1, b1, ... from two scalars or two vectors.
 Val Interleave(Val a, Val b);
 

@@ -50,23 +50,6 @@ void Prefetch(Val pointer, bool writes) {
   llvm_ir::Prefetch::create(pointer.builder(), pointer.value(), int{writes}, kFirstLevel, kData);
 }
 
-Val LoadFirstLanes(Val pointer, mlir::Type vector, int64_t count) {
-  const mlir::Type element = cast<mlir::VectorType>(vector).getElementType();
-  Val all = Zero(pointer, vector);
-  for (int64_t first = 0; first < count;) {
-    const auto lanes = static_cast<int64_t>(std::bit_floor<uint64_t>(count - first));
-    Val piece = Load(Advance(pointer, element, first), WithLanes(element, lanes), all.width() / 8);
-    piece = lanes == 1
-                ? Spread(piece, LanesOf(all))
-                : Shuffle(piece, piece, LanesOf(all), [&](int64_t lane) { return lane % lanes; });
-    all = Shuffle(all, piece, LanesOf(all), [&](int64_t lane) {
-      return lane >= first && lane < first + lanes ? LanesOf(all) + lane : lane;
-    });
-    first += lanes;
-  }
-  return all;
-}
-
 void StoreFirstLanes(Val pointer, Val value, int64_t count) {
   const mlir::Type element = cast<mlir::VectorType>(value.type()).getElementType();
   for (int64_t first = 0; first < count;) {

@@ -17,7 +17,6 @@ void StoreTo(Val pointer, Val value, int64_t alignment, std::optional<Val> mask 
 void Prefetch(Val pointer, bool writes);
 
 // The first `count` lanes alone, in pieces that need no mask.
-Val LoadFirstLanes(Val pointer, mlir::Type vector, int64_t count);
 void StoreFirstLanes(Val pointer, Val value, int64_t count);
 
 // A branch, which a GPU turns into a predicate. Gives 0 where the scalar `condition` fails.

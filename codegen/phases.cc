@@ -68,11 +68,7 @@ Vals Phase::Combine(const Vals& a, const Vals& b) const {
 
 Vals Phase::CombineLanes(Vals results) const {
   for (auto [reduction, x] : llvm::zip_equal(reductions_, results)) {
-    for (int64_t half = LanesOf(x) / 2; half > 0; half /= 2) {
-      const Val low = Shuffle(x, x, half, [](int64_t lane) { return lane; });
-      const Val high = Shuffle(x, x, half, [&](int64_t lane) { return half + lane; });
-      x = codegen::Combine(reduction->op, low, high);
-    }
+    x = FoldLanes(x, [&](Val a, Val b) { return codegen::Combine(reduction->op, a, b); });
   }
   return results;
 }

@@ -104,9 +104,10 @@ class Scalarizer {
   }
 
   const Node* Load(mlir::Value stored, const Position& at, const ir::Index& flat, int part) {
+    const Position needed = ir::WithNeededGuards(space_, {{flat}, at.guards}, ir::SizeOf(stored));
     return PartOf(Add({.kind = Kind::kLoad,
                        .dtype = ir::DTypeOf(stored),
-                       .operands = Condition(at.guards),
+                       .operands = Condition(needed.guards),
                        .index = flat,
                        .number = BufferOf(stored)}),
                   part);
@@ -150,22 +151,37 @@ class Scalarizer {
     return Add(std::move(node));
   }
 
+  // A part of a `concat`, at a position whose last guard says whether it is the one that is read.
+  struct Alternative {
+    mlir::Value value;
+    Position at;
+  };
+
   const Node* Choose(mlir::Operation* concat, const Position& at, int part) {
-    const Node* chosen = nullptr;
-    for (mlir::OpOperand& operand : llvm::reverse(concat->getOpOperands())) {
-      const Position inner = ir::OperandPosition(space_, operand, at);
+    std::vector<Alternative> alternatives;
+    for (mlir::OpOperand& operand : concat->getOpOperands()) {
+      Position inner = ir::OperandPosition(space_, operand, at);
       if (inner.guards.size() == at.guards.size()) return Element(operand.get(), inner, part);
-      const bool is_last_chance = chosen == nullptr && operand.getOperandNumber() == 0;
-      if (inner.guards.back().size == 0 && !is_last_chance) continue;
-      const Node* element = Element(operand.get(), inner, part);
-      if (chosen != nullptr) {
-        element = Add({.kind = Kind::kChoose,
-                       .dtype = element->dtype,
-                       .operands = {Condition(inner.guards.back()).front(), element, chosen}});
+      const bool is_last_chance =
+          alternatives.empty() && operand.getOperandNumber() + 1 == concat->getNumOperands();
+      if (inner.guards.back().size > 0 || is_last_chance) {
+        alternatives.push_back({operand.get(), std::move(inner)});
       }
-      chosen = element;
     }
-    return chosen;
+    return Bisect(alternatives, std::ssize(alternatives), part);
+  }
+
+  const Node* Bisect(llvm::ArrayRef<Alternative> some, int64_t of_all, int part) {
+    if (some.size() == 1) return Element(some[0].value, some[0].at, part);
+    const size_t half = some.size() / 2;
+    const Node* later = Bisect(some.drop_front(half), of_all, part);
+    const Node* earlier = Bisect(some.take_front(half), of_all, part);
+    const ir::Index& index = some[0].at.guards.back().index;
+    const ir::Guard is_earlier = {index, (index - some[half].at.guards.back().index).offset()};
+    return Add({.kind = Kind::kChoose,
+                .dtype = earlier->dtype,
+                .operands = {Condition(is_earlier).front(), earlier, later},
+                .number = of_all});
   }
 
   const Node* Gathered(ir::GatherOp op, const Position& at, int part) {
@@ -302,13 +318,17 @@ class Scalarizer {
   const char* reason_ = nullptr;
 };
 
+// The repeats that a vector makes with one shuffle.
+bool IsShortPeriod(int64_t period) { return period == 2 || period == 4; }
+
 // Whether vectors along the last axis can load all that they need, and better than along another.
 bool SuitsLastAxis(const Body& body) {
   constexpr int64_t kLeastExtent = 8;
   const int last = std::ssize(body.space.axes()) - 1;
   return body.space.axes()[last].extent >= kLeastExtent &&
          llvm::all_of(body.NodesOf(Kind::kLoad), [&](const Node* load) {
-           return body.space.StrideOf(load->index, last) || body.RepeatsOf(load->index, last) > 1;
+           return body.space.StrideOf(load->index, last) ||
+                  body.NearOffsets(load->index, last, kLeastExtent);
          });
 }
 

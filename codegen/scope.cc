@@ -70,6 +70,7 @@ Scope& Scope::HomeOf(const Node& node) {
 Val Scope::Evaluate(const Node* node) {
   Scope& home = HomeOf(*node);
   if (const auto known = home.values_.find(node); known != home.values_.end()) return known->second;
+  if (is_branch_) return EvaluateInBranch(node);
   mlir::OpBuilder& builder = section_.builder();
   const mlir::OpBuilder::InsertionGuard guard(builder);
   if (mlir::Block* here = builder.getInsertionBlock(); here != home.block_) {
@@ -80,8 +81,39 @@ Val Scope::Evaluate(const Node* node) {
   return value;
 }
 
+// Nothing is hoisted out of a branch, since the other parts would pay for it.
+Val Scope::EvaluateInBranch(const Node* node) {
+  for (const Scope* scope = this; scope->is_branch_; scope = scope->outer_) {
+    if (const auto known = scope->values_.find(node); known != scope->values_.end()) {
+      return known->second;
+    }
+  }
+  const Val value = Compute(*node);
+  Remember(node, value);
+  return value;
+}
+
+Val Scope::Branch(const Node& choice) {
+  const Binding* vector = vector_binding();
+  const bool has_lanes = vector != nullptr && (choice.axes >> vector->axis & 1) != 0;
+  const auto take = [&](const Node* part) {
+    Scope branch(*this, {});
+    branch.is_branch_ = true;
+    return Vals{Spread(branch.Evaluate(part), has_lanes ? vector->lanes : 1)};
+  };
+  return Choose(
+      Evaluate(choice.operands[0]), [&] { return take(choice.operands[1]); },
+      [&] { return take(choice.operands[2]); })[0];
+}
+
 Val Scope::Compute(const Node& node) {
+  // Selects would compute every part at every point, such as all the steps of a stacked sequence.
+  constexpr int64_t kMostSelected = 3;
   if (node.kind == Kind::kLoad) return Read(node);
+  if (node.kind == Kind::kChoose && node.number > kMostSelected && !section_.machine.is_gpu &&
+      LanesOf(Evaluate(node.operands[0])) == 1) {
+    return Branch(node);
+  }
   mlir::ImplicitLocOpBuilder& builder = section_.builder();
   const Vals operands = SpreadAlike(llvm::map_to_vector<4>(
       node.operands, [&](const Node* operand) { return Evaluate(operand); }));
@@ -194,6 +226,15 @@ Val Scope::Variable(int variable, bool each_lane) {
     if (!each_lane) return first;
     return Spread(Resize(first, section_.lane_index_type), binding.lanes) +
            LaneNumbers(section_.builder(), section_.lane_index_type, binding.lanes);
+  }
+  // In a run, a quotient stays the same, or moves by known steps.
+  const int axis = quotient->dividend.terms().front().variable;
+  if (!each_lane && space.IsAxis(axis) && quotient->dividend == ir::Index::Of(axis) &&
+      section_.ExtentOf(axis) > 1 && BindingOf(axis).run) {
+    const auto [number, length, step] = *BindingOf(axis).run;
+    const int64_t divisor = quotient->divisor;
+    if (divisor % length == 0) return DivideUnsigned(number, divisor / length);
+    if (step && length % divisor == 0) return number * (length / divisor) + *step / divisor;
   }
   // Unsigned division is the cheap kind, and rounds down as it should.
   const int64_t least = std::min<int64_t>(space.RangeOf(ir::Index::Of(variable)).low, 0);

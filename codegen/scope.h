@@ -11,11 +11,20 @@ namespace argand::codegen {
 // Where the loops are along one axis: at `first`, or at the `lanes` points that start there.
 struct Binding {
   int axis;
-  // A multiple of `lanes`.
+  // A multiple of `lanes`, counted from the start of its run if there is one.
   Val first;
   int64_t lanes = 1;
   // The lanes that lie inside the axis, unless all do. At least one does.
   std::optional<Val> mask;
+
+  // The axis is walked in runs of `length` points, which spares most divisions of `first`. It lies
+  // in run `number`, at `step` if that is known. Lanes lie in one run, which must be contiguous.
+  struct Run {
+    Val number;
+    int64_t length;
+    std::optional<int64_t> step;
+  };
+  std::optional<Run> run;
 };
 
 // The last vector of an axis that `lanes` does not divide.
@@ -51,7 +60,10 @@ class Scope {
 
   // The outermost scope that knows all that `node` depends on.
   Scope& HomeOf(const Node& node);
+  Val EvaluateInBranch(const Node* node);
   Val Compute(const Node& node);
+  // A kChoose whose lanes agree.
+  Val Branch(const Node& choice);
   void ReportFault(ir::CheckIndexOp op, Val x);
 
   const Binding& BindingOf(int axis) const;
@@ -61,15 +73,17 @@ class Scope {
   Val Variable(int variable, bool each_lane);
 
   Spacing SpacingOf(const ir::Index& index) const;
+  std::optional<Shape> OffsetsOf(const ir::Index& index) const;
   Strided LayoutOf(const ir::Index& index, DType dtype) const;
   // Of the first lane.
   Val Address(int64_t buffer, const ir::Index& index);
+  Val AddressOrStart(const Node& load, Val condition);
   int64_t AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const;
   void PrefetchAhead(Val pointer, const ir::Index& index, DType dtype, bool writes) const;
   Val Read(const Node& load);
-  Val ReadRepeated(const Node& load, int64_t repeats, std::optional<Val> condition);
-  // An element for each `repeats` of the lanes that lie inside the axis.
-  Val LoadInside(Val pointer, DType dtype, int64_t repeats);
+  Val ReadOnGpu(const Node& load, int64_t lanes, std::optional<Val> condition);
+  // Of lanes that lie side by side, or nearly so.
+  Val ReadNear(const Node& load, std::optional<Val> condition);
   Val ReadScattered(const Node& load, std::optional<Val> condition);
   void Write(const Store& store, llvm::ArrayRef<Val> parts);
 
@@ -82,6 +96,7 @@ class Scope {
   ir::AxisSet bound_ = 0;
   std::optional<std::pair<int, int64_t>> ahead_;
   bool holds_sums_ = false;
+  bool is_branch_ = false;
   llvm::DenseMap<const Node*, Val> values_;
 };
 

@@ -32,20 +32,35 @@ bool HasMaskRegisters(const passes::Machine& machine) {
   return llvm::is_contained(machine.features, "avx512f");
 }
 
+// Without them, LLVM makes a branch for each lane.
+bool HasMaskedLoads(const passes::Machine& machine, DType dtype) {
+  return HasMaskRegisters(machine) ||
+         (ByteSize(RealOf(dtype)) >= 4 && llvm::is_contained(machine.features, "avx2"));
+}
+
 }  // namespace
 
 Scope::Spacing Scope::SpacingOf(const ir::Index& index) const {
-  const Binding* vector = vector_binding();
-  if (vector == nullptr) return Spacing::kUniform;
-  const std::optional<int64_t> stride = section_.body.space.StrideOf(index, vector->axis);
-  if (stride == 0) return Spacing::kUniform;
-  if (stride == 1) return Spacing::kAdjacent;
-  const bool is_near = !section_.machine.is_gpu && Strided::Suits(stride, vector->lanes);
-  return is_near ? Spacing::kStrided : Spacing::kScattered;
+  if (vector_binding() == nullptr) return Spacing::kUniform;
+  const std::optional<Shape> offsets = OffsetsOf(index);
+  if (!offsets) return Spacing::kScattered;
+  if (llvm::all_equal(*offsets)) return Spacing::kUniform;
+  if (llvm::equal(*offsets, llvm::seq(vector_binding()->lanes))) return Spacing::kAdjacent;
+  return section_.machine.is_gpu ? Spacing::kScattered : Spacing::kStrided;
+}
+
+std::optional<Shape> Scope::OffsetsOf(const ir::Index& index) const {
+  const Binding& vector = *vector_binding();
+  if (section_.machine.is_gpu && !section_.body.space.StrideOf(index, vector.axis)) {
+    return std::nullopt;
+  }
+  const ir::Index moving =
+      vector.run ? ir::Index::Of(vector.axis, index.coefficient(vector.axis)) : index;
+  return section_.body.NearOffsets(moving, vector.axis, vector.lanes);
 }
 
 Strided Scope::LayoutOf(const ir::Index& index, DType dtype) const {
-  return {vector_binding()->lanes, index.coefficient(vector_binding()->axis), PartsOf(dtype)};
+  return {*OffsetsOf(index), PartsOf(dtype)};
 }
 
 // A step for each set of axes, the innermost last, so that LLVM can hoist the others.
@@ -75,9 +90,10 @@ void Scope::PrefetchAhead(Val pointer, const ir::Index& index, DType dtype, bool
   constexpr int64_t kFarBytes = 512, kLineBytes = 64;
   if (!ahead_) return;
   const auto [axis, steps] = *ahead_;
-  const int64_t stride = section_.body.space.StrideOf(index, axis).value_or(0) * ByteSize(dtype);
+  const int64_t stride = index.coefficient(axis) * ByteSize(dtype);
+  if (axis != vector_binding()->axis && !section_.body.space.StrideOf(index, axis)) return;
   if (std::abs(stride * (axis == vector_binding()->axis ? steps : 1)) < kFarBytes) return;
-  for (int64_t at = 0; at < vector_binding()->lanes * ByteSize(dtype); at += kLineBytes) {
+  for (int64_t at = 0; at < LayoutOf(index, dtype).count() * ByteSize(dtype); at += kLineBytes) {
     Prefetch(Advance(pointer, section_.builder().getI8Type(), steps * stride + at), writes);
   }
 }
@@ -88,89 +104,56 @@ Val Scope::Read(const Node& load) {
   if (!load.operands.empty()) condition = Evaluate(load.operands[0]);
   const Spacing spacing = SpacingOf(load.index);
   const bool lanes_agree = !condition || LanesOf(*condition) == 1;
-  const Binding* vector = vector_binding();
-  const int64_t lanes = spacing == Spacing::kUniform && lanes_agree ? 1 : vector->lanes;
-  if (spacing == Spacing::kScattered && !section_.machine.is_gpu) {
-    const int64_t repeats = section_.body.RepeatsOf(load.index, vector->axis);
-    if (repeats > 1 && repeats < lanes) return ReadRepeated(load, repeats, condition);
+  const int64_t lanes = spacing == Spacing::kUniform && lanes_agree ? 1 : vector_binding()->lanes;
+  if (section_.machine.is_gpu) return FromMemory(ReadOnGpu(load, lanes, condition), load.dtype);
+  if (lanes > 1) {
+    const bool is_near = spacing == Spacing::kAdjacent || spacing == Spacing::kStrided;
+    return FromMemory(is_near ? ReadNear(load, condition) : ReadScattered(load, condition),
+                      load.dtype);
   }
-  if (spacing == Spacing::kStrided) {
-    return FromMemory(
-        LoadStrided(Address(load.number, load.index), MemoryType(section_.builder(), load.dtype),
-                    LayoutOf(load.index, load.dtype), Both(vector->mask, condition, lanes)),
-        load.dtype);
-  }
-  if (section_.machine.is_gpu && lanes > 1 && (spacing != Spacing::kAdjacent || !lanes_agree)) {
-    return FromMemory(ReadScattered(load, condition), load.dtype);
+  const mlir::Type part = MemoryType(section_.builder(), load.dtype);
+  const int64_t alignment = ByteSize(RealOf(load.dtype));
+  const Val pointer =
+      condition ? AddressOrStart(load, *condition) : Address(load.number, load.index);
+  if (!IsComplex(load.dtype)) return FromMemory(Load(pointer, part, alignment), load.dtype);
+  // Loaded alone, each part can be broadcast straight from memory.
+  return Join({Load(pointer, part, alignment), Load(Advance(pointer, part, 1), part, alignment)});
+}
+
+Val Scope::ReadOnGpu(const Node& load, int64_t lanes, std::optional<Val> condition) {
+  const bool lanes_agree = !condition || LanesOf(*condition) == 1;
+  if (lanes > 1 && (SpacingOf(load.index) != Spacing::kAdjacent || !lanes_agree)) {
+    return ReadScattered(load, condition);
   }
   const mlir::Type type =
       WithLanes(MemoryType(section_.builder(), load.dtype), lanes * PartsOf(load.dtype));
-  const int64_t alignment = AlignmentOf(load.index, load.dtype, lanes);
-  if (section_.machine.is_gpu) {
-    return FromMemory(LoadIf(condition, Address(load.number, load.index), type, alignment),
-                      load.dtype);
-  }
-  // Reading the buffer's start instead costs no more than a select.
-  const bool can_redirect =
-      lanes_agree && ir::SizeOf(section_.body.buffers[load.number].storage) >= lanes;
-  const bool needs_mask = condition && !can_redirect;
-  if (lanes > 1 && spacing != Spacing::kAdjacent) {
-    return FromMemory(ReadScattered(load, condition), load.dtype);
-  }
-
-  std::optional<Val> mask;
-  if (lanes > 1) mask = Both(vector->mask, needs_mask ? condition : std::nullopt, lanes);
-  mlir::Builder& builder = section_.builder();
-  const Val pointer = condition && can_redirect
-                          ? Advance(section_.buffers[load.number], StepType(builder, load.dtype),
-                                    Select(*condition, FirstIndex(load.index), 0))
-                          : Address(load.number, load.index);
-  if (lanes > 1) PrefetchAhead(pointer, load.index, load.dtype, /*writes=*/false);
-  if (lanes == 1 && IsComplex(load.dtype) && !section_.machine.is_gpu) {
-    // Loaded alone, each part can be broadcast straight from memory.
-    const mlir::Type part = MemoryType(builder, load.dtype);
-    const int64_t alignment = ByteSize(RealOf(load.dtype));
-    return Join({Load(pointer, part, alignment), Load(Advance(pointer, part, 1), part, alignment)});
-  }
-  if (mask && !needs_mask) return FromMemory(LoadInside(pointer, load.dtype, 1), load.dtype);
-  return FromMemory(Load(pointer, type, alignment, ForEachPart(mask, load.dtype)), load.dtype);
+  return LoadIf(condition, Address(load.number, load.index), type,
+                AlignmentOf(load.index, load.dtype, lanes));
 }
 
-Val Scope::LoadInside(Val pointer, DType dtype, int64_t repeats) {
-  const Binding& vector = *vector_binding();
-  const int64_t lanes = vector.lanes / repeats, alignment = ByteSize(RealOf(dtype));
-  const mlir::Type type = WithLanes(MemoryType(section_.builder(), dtype), lanes * PartsOf(dtype));
-  if (!vector.mask) return Load(pointer, type, alignment);
-  const Val mask =
-      Shuffle(*vector.mask, *vector.mask, lanes, [&](int64_t i) { return i * repeats; });
-  // AVX2 masks no narrower lanes.
-  if (ByteSize(dtype) >= 4 || HasMaskRegisters(section_.machine)) {
-    return Load(pointer, type, alignment, ForEachPart(mask, dtype));
-  }
-  const int64_t tail = section_.ExtentOf(vector.axis) % vector.lanes / repeats;
-  return Choose(
-      Lane(mask, lanes - 1), [&] { return Vals{Load(pointer, type, alignment)}; },
-      [&] { return Vals{LoadFirstLanes(pointer, type, tail)}; })[0];
+// Reading the buffer's start instead costs no more than a select.
+Val Scope::AddressOrStart(const Node& load, Val condition) {
+  return Advance(section_.buffers[load.number], StepType(section_.builder(), load.dtype),
+                 Select(condition, FirstIndex(load.index), 0));
 }
 
-Val Scope::ReadRepeated(const Node& load, int64_t repeats, std::optional<Val> condition) {
-  const Binding& vector = *vector_binding();
-  const int64_t parts = PartsOf(load.dtype), lanes = vector.lanes / repeats;
-  const Val pointer = Address(load.number, load.index);
-  const auto load_wanted = [&] {
-    const Val each = *Both(vector.mask, condition, vector.lanes);
-    std::optional<Val> any;
-    for (int64_t repeat = 0; repeat < repeats; ++repeat) {
-      const Val wants = Shuffle(each, each, lanes, [&](int64_t i) { return i * repeats + repeat; });
-      any = any ? *any | wants : wants;
-    }
-    return Load(pointer, WithLanes(MemoryType(section_.builder(), load.dtype), lanes * parts),
-                ByteSize(RealOf(load.dtype)), ForEachPart(any, load.dtype));
+Val Scope::ReadNear(const Node& load, std::optional<Val> condition) {
+  const Strided layout = LayoutOf(load.index, load.dtype);
+  const int64_t room = section_.body.SizeOf(load.number) - layout.count();
+  const bool redirects = condition && LanesOf(*condition) == 1 && layout.low() == 0 && room >= 0;
+  const Val pointer =
+      redirects ? AddressOrStart(load, *condition) : Address(load.number, load.index);
+  PrefetchAhead(pointer, load.index, load.dtype, /*writes=*/false);
+  const auto read = [&](std::optional<Val> mask) {
+    return Vals{LoadStrided(pointer, MemoryType(section_.builder(), load.dtype), layout, mask)};
   };
-  const Val once = condition ? load_wanted() : LoadInside(pointer, load.dtype, repeats);
-  return FromMemory(Shuffle(once, once, vector.lanes * parts,
-                            [&](int64_t i) { return i / parts / repeats * parts + i % parts; }),
-                    load.dtype);
+  const std::optional<Val> mask =
+      Both(vector_binding()->mask, redirects ? std::nullopt : condition, layout.lanes());
+  if (!mask || room < 0 || HasMaskedLoads(section_.machine, load.dtype)) return read(mask)[0];
+  // Unwanted lanes do no harm, except at the buffer's two ends.
+  const Val low = FirstIndex(load.index + layout.low());
+  return Choose((low >= 0) & (low <= room), [&] { return read(std::nullopt); },
+                [&] { return read(mask); })[0];
 }
 
 Val Scope::ReadScattered(const Node& load, std::optional<Val> condition) {
@@ -222,10 +205,10 @@ void Scope::Write(const Store& store, llvm::ArrayRef<Val> parts) {
   }
   const Val pointer = Address(store.buffer, store.index);
   const Val value = IsComplex(dtype) ? Interleave(stored[0], stored[1]) : stored[0];
+  if (lanes > 1) PrefetchAhead(pointer, store.index, dtype, /*writes=*/true);
   if (spacing == Spacing::kStrided) {
     return StoreStrided(pointer, value, LayoutOf(store.index, dtype), mask);
   }
-  if (lanes > 1) PrefetchAhead(pointer, store.index, dtype, /*writes=*/true);
   const int64_t alignment = AlignmentOf(store.index, dtype, lanes);
   if (!mask || HasMaskRegisters(section_.machine)) {
     return StoreTo(pointer, value, alignment, ForEachPart(mask, dtype));

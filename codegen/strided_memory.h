@@ -1,20 +1,24 @@
-// Vectors whose lanes lie a few elements apart, moved by whole-vector accesses and shuffles, which
-// cost a CPU much less than its gathers and scatters do.
+// Vectors whose lanes lie close together, moved by whole-vector accesses and shuffles, which cost a
+// CPU much less than its gathers and scatters do.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "codegen/val.h"
+#include "support/array.h"
 
 namespace argand::codegen {
 
-// Lane i is the `parts` neighbouring values that start `i * stride * parts` past a pointer.
+// Lane i is the `parts` neighbouring values of the element that lies `offsets[i]` past a pointer.
 struct Strided {
-  static bool Suits(std::optional<int64_t> stride, int64_t lanes) {
-    return stride && std::abs(*stride) <= std::min<int64_t>(4, lanes);
-  }
+  int64_t lanes() const { return std::ssize(offsets); }
+  // The elements that the lanes span.
+  int64_t low() const { return std::ranges::min(offsets); }
+  int64_t count() const { return std::ranges::max(offsets) - low() + 1; }
 
-  int64_t lanes, stride, parts;
+  Shape offsets;
+  int64_t parts = 1;
 };
 
 // A mask has a lane for each lane, not for each part.

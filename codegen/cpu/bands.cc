@@ -43,25 +43,18 @@ int64_t WidthOf(const Body& band, const ir::Index& index) {
   return band.space.StrideOf(index, axis).value_or(0) * band.space.axes()[axis].extent;
 }
 
-// The range of `index` where the guards hold.
-ir::IndexSpace::Range GuardedRange(const ir::IndexSpace& space, ir::Index index,
-                                   llvm::ArrayRef<const Node*> guards) {
-  int64_t reach = 0;
-  for (; !guards.empty(); guards = guards[0]->operands) {
-    const Node& guard = *guards[0];
-    if (guard.index.terms().empty() || guard.number == 0) continue;
-    const auto [variable, coefficient] = guard.index.terms().front();
-    const int64_t factor = std::max<int64_t>(index.coefficient(variable) / coefficient, 0);
-    index = index - guard.index * factor;
-    reach += (guard.number - 1) * factor;
+std::vector<ir::Guard> GuardsOf(const Node& load) {
+  std::vector<ir::Guard> guards;
+  for (const Node* node = &load; !node->operands.empty();) {
+    node = node->operands[0];
+    guards.insert(guards.begin(), {node->index, node->number});
   }
-  const auto [low, high] = space.RangeOf(index);
-  return {low, high + reach};
+  return guards;
 }
 
 // Where the element lies among those of its band, if it is one of them.
 std::optional<ir::Index> LocalIndex(const Body& band, const ir::Index& index,
-                                    llvm::ArrayRef<const Node*> guards, int64_t width,
+                                    llvm::ArrayRef<ir::Guard> guards, int64_t width,
                                     int64_t count) {
   if (width <= 0 || WidthOf(band, index) != width) return std::nullopt;
   const int64_t period = width * count, stride = index.coefficient(band.band->axis);
@@ -72,7 +65,7 @@ std::optional<ir::Index> LocalIndex(const Body& band, const ir::Index& index,
       periods = periods + ir::Index::Of(variable, coefficient / period);
   }
   const ir::Index within = index - along - periods * period;
-  const auto [low, high] = GuardedRange(band.space, within, guards);
+  const auto [low, high] = ir::GuardedRange(band.space, within, guards);
   const int64_t skipped = llvm::divideFloorSigned(low, period);
   if (high - skipped * period >= stride) return std::nullopt;
   return (periods + skipped) * width + within - skipped * period + along -
@@ -111,7 +104,7 @@ std::optional<Body> Bands::Cut(ir::FusionOp fusion, int64_t step,
   body->space.Shorten(*axis, body->space.axes()[*axis].extent / count_);
   body->band = {*axis, body->space.Lookup(this, {}, count_).terms().front().variable};
 
-  const auto localize = [&](int64_t buffer, ir::Index& index, llvm::ArrayRef<const Node*> guards,
+  const auto localize = [&](int64_t buffer, ir::Index& index, llvm::ArrayRef<ir::Guard> guards,
                             int64_t width) {
     const std::optional<ir::Index> local = LocalIndex(*body, index, guards, width, count_);
     if (local && is_local(body->buffers[buffer].storage)) index = *local;
@@ -120,7 +113,7 @@ std::optional<Body> Bands::Cut(ir::FusionOp fusion, int64_t step,
   for (Node& node : body->nodes) {
     if (node.kind != Node::Kind::kLoad) continue;
     const int64_t width = widths_.lookup(body->buffers[node.number].storage);
-    if (width > 0 && !localize(node.number, node.index, node.operands, width)) return std::nullopt;
+    if (width > 0 && !localize(node.number, node.index, GuardsOf(node), width)) return std::nullopt;
   }
   for (Store& store : body->stores) {
     if (!localize(store.buffer, store.index, {}, WidthOf(*body, store.index))) return std::nullopt;

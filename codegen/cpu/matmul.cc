@@ -1,9 +1,11 @@
-// A task makes a block of the result. It packs the right operand's columns into scratch, unless the
-// thread's last task has, and sweeps a register tile across them, broadcasting a few rows of the
-// left operand. The rest of the fusion then runs along those rows, while their sums are at hand.
+// A task makes a block of the result. It usually packs the right operand's columns into scratch,
+// unless the thread's last task has, and sweeps a register tile across them, broadcasting a few
+// rows of the left operand. The rest of the fusion then runs along those rows, while their sums are
+// at hand.
 #include "llvm/Support/MathExtras.h"
 
 #include "codegen/control_flow.h"
+#include "codegen/cpu/dot_products.h"
 #include "codegen/cpu/matmul_tiling.h"
 #include "codegen/cpu/schedules.h"
 #include "codegen/cpu/vectorization.h"
@@ -50,12 +52,18 @@ class Matmul {
     For(section_.Index(0), k_, tiling_.slab, [&](Val first_k) {
       const Slab slab = {first_k,
                          HasOneSlab() ? section_.Index(k_) : AtMost(k_ - first_k, tiling_.slab)};
-      UnlessPacked([&] { TurnsRight() ? PackRightTurning(task, slab) : PackRight(task, slab); });
+      if (tiling_.packs_right) {
+        UnlessPacked([&] { TurnsRight() ? PackRightTurning(task, slab) : PackRight(task, slab); });
+      }
       if (tiling_.packs_left) PackLeft(task, slab);
       For(first_row_, end_row_, tiling_.rows, [&](Val row) {
         For(section_.Index(0), slab.size, tiling_.depth, [&](Val k) {
+          const auto multiply = [&](Val panel, int64_t columns) {
+            MultiplyTile(task, slab, {row, panel, columns}, k);
+          };
+          if (!tiling_.packs_right) return ForEachPanel(multiply);
           For(section_.Index(0), panels_, 1,
-              [&](Val panel) { MultiplyTile(task, slab, row, panel, k); });
+              [&](Val panel) { multiply(panel, tiling_.columns()); });
         });
         If(first_k + tiling_.slab >= k_, [&] { EmitEpilogue(task, row); });
       });
@@ -69,6 +77,11 @@ class Matmul {
   struct Slab {
     Val first, size;
   };
+  struct Tile {
+    Val row, panel;
+    // How many may be read.
+    int64_t columns;
+  };
 
   int64_t Lefts() const { return std::ssize(products_.lefts); }
   int64_t Rights() const { return std::ssize(products_.rights); }
@@ -79,7 +92,9 @@ class Matmul {
   // Scratch is a cache line for the memo, and then these three, counted in vectors.
   // The right operand: [panel][k][vector][right]. An odd line keeps the panels in different sets.
   int64_t LineVectors() const { return 64 / VectorBytes(); }
-  int64_t PanelVectors() const { return tiling_.slab * tiling_.vectors * Rights() + LineVectors(); }
+  int64_t PanelVectors() const {
+    return tiling_.packs_right ? tiling_.slab * tiling_.vectors * Rights() + LineVectors() : 0;
+  }
   Val RightAt(Val panel, Val k, Operand vector, int64_t right) const {
     const Val start = Advance(*section_.scratch, vector_, panel * PanelVectors() + LineVectors());
     return Advance(start, vector_, (k * tiling_.vectors + vector) * Rights() + right);
@@ -130,39 +145,51 @@ class Matmul {
                 Spread(Resize(left, section_.lane_index_type), tiling_.lanes)};
   }
 
+  // With few rows a block is soon done, and the columns after the next one's are due.
+  bool StreamsAlongColumns() const {
+    return k_ * BlockColumns() * ByteSize(products_.dtype()) <= 64 << 10 &&
+           n_ > 16 * BlockColumns();
+  }
+  int64_t ColumnsAhead() const { return std::max<int64_t>(2 * BlockColumns(), 128); }
+
   bool TurnsRight() const {
     return StoredStride(section_.body, products_.rights[0], kK) == 1 &&
            StoredStride(section_.body, products_.rights[0], kN) != 1;
   }
 
-  void PackRight(Scope& task, const Slab& slab) {
+  // With the number of its columns, of which the last panel may have fewer.
+  void ForEachPanel(llvm::function_ref<void(Val panel, int64_t columns)> visit) {
     const Val whole_panels = DivideUnsigned(columns_, tiling_.columns());
+    For(section_.Index(0), whole_panels, 1, [&](Val panel) { visit(panel, tiling_.columns()); });
+    if (const int64_t rest = n_ % tiling_.columns(); rest > 0) {
+      If(whole_panels < panels_, [&] { visit(whole_panels, rest); });
+    }
+  }
+
+  // A panel's values at the k of `step`, as [vector][right].
+  Vals ReadRight(Scope& step, Val panel, int64_t columns) {
+    Vals rights;
+    for (int64_t vector = 0; vector < tiling_.vectors; ++vector) {
+      // A vector wholly past the end repeats the last one.
+      const int64_t start = std::min(vector, (columns - 1) / tiling_.lanes) * tiling_.lanes;
+      const Val first = first_column_ + panel * tiling_.columns() + start;
+      Scope lanes(step, Lanes(kN, first, /*whole=*/start + tiling_.lanes <= columns));
+      for (const Node* right : products_.rights) {
+        rights.push_back(Spread(lanes.Evaluate(right), tiling_.lanes));
+      }
+    }
+    return rights;
+  }
+
+  void PackRight(Scope& task, const Slab& slab) {
     For(section_.Index(0), slab.size, 1, [&](Val k) {
       Scope row(task, {{kK, slab.first + k}});
-      // With few rows a block is soon done, and the columns after the next one's are due.
-      if (k_ * BlockColumns() * ByteSize(products_.dtype()) <= 64 << 10 &&
-          n_ > 16 * BlockColumns()) {
-        row.LookAhead(kN, std::max<int64_t>(2 * BlockColumns(), 128));
-      } else {
-        row.LookAhead(kK, kRowsAhead);
-      }
-      const auto pack = [&](Val panel, int64_t columns) {
-        const Val first = first_column_ + panel * tiling_.columns();
-        for (int64_t vector = 0; vector < tiling_.vectors; ++vector) {
-          // A vector wholly past the end repeats the last one.
-          const bool whole = (vector + 1) * tiling_.lanes <= columns;
-          const int64_t start = std::min(vector, (columns - 1) / tiling_.lanes) * tiling_.lanes;
-          Scope lanes(row, Lanes(kN, first + start, whole || columns % tiling_.lanes == 0));
-          for (auto [number, right] : llvm::enumerate(products_.rights)) {
-            StoreTo(RightAt(panel, k, vector, number), Spread(lanes.Evaluate(right), tiling_.lanes),
-                    VectorBytes());
-          }
+      StreamsAlongColumns() ? row.LookAhead(kN, ColumnsAhead()) : row.LookAhead(kK, kRowsAhead);
+      ForEachPanel([&](Val panel, int64_t columns) {
+        for (auto [number, right] : llvm::enumerate(ReadRight(row, panel, columns))) {
+          StoreTo(RightAt(panel, k, 0, number), right, VectorBytes());
         }
-      };
-      For(section_.Index(0), whole_panels, 1, [&](Val panel) { pack(panel, tiling_.columns()); });
-      if (const int64_t rest = n_ % tiling_.columns(); rest > 0) {
-        If(whole_panels < panels_, [&] { pack(whole_panels, rest); });
-      }
+      });
     });
   }
 
@@ -172,6 +199,7 @@ class Matmul {
       const Val panel = DivideUnsigned(vector, tiling_.vectors);
       For(section_.Index(0), slab.size, tiling_.lanes, [&](Val k) {
         Scope lanes(task, Lanes(kK, slab.first + k, /*whole=*/k_ % tiling_.lanes == 0));
+        lanes.LookAhead(kBatch, 1);
         std::vector<Vals> squares(Rights());
         for (int64_t lane = 0; lane < tiling_.lanes; ++lane) {
           Val n = first_column_ + vector * tiling_.lanes + lane;
@@ -218,20 +246,19 @@ class Matmul {
     return m_ % tiling_.rows == 0 ? row : AtMost(row, m_ - tiling_.rows);
   }
 
-  void MultiplyTile(Scope& task, const Slab& slab, Val row, Val panel, Val begin) {
+  void MultiplyTile(Scope& task, const Slab& slab, const Tile& tile, Val begin) {
     const int64_t row_size = tiling_.vectors * products_.count();
     const Val zero =
         Spread(EmitConstant(section_.builder(), Array(products_.dtype(), {})), tiling_.lanes);
-    const int64_t unrolled = k_ % 4 == 0 && tiling_.depth % 4 == 0 ? 4 : k_ % 2 == 0 ? 2 : 1;
-    const Vals sums = For(begin, AtMost(begin + tiling_.depth, slab.size), unrolled,
-                          Vals(tiling_.rows * row_size, zero), [&](Val k, Vals carried) {
-                            for (int64_t i = 0; i < unrolled; ++i) {
-                              MultiplyStep(task, slab, row, panel, k + i, carried);
-                            }
+    const Val end = AtMost(begin + tiling_.depth, slab.size);
+    const Vals sums = For(DivideUnsigned(slab.first + begin, tiling_.run),
+                          DivideUnsigned(slab.first + end, tiling_.run), 1,
+                          Vals(tiling_.rows * row_size, zero), [&](Val run, Vals carried) {
+                            MultiplyRun(task, slab, tile, run, carried);
                             return carried;
                           });
 
-    const Val first = Advance(SumsOfTile(row), vector_, panel * tiling_.vectors);
+    const Val first = Advance(SumsOfTile(tile.row), vector_, tile.panel * tiling_.vectors);
     const auto write = [&](bool adding) {
       for (auto [number, sum] : llvm::enumerate(sums)) {
         const Val place = Advance(
@@ -243,20 +270,33 @@ class Matmul {
     If(slab.first + begin == 0, [&] { write(false); }, [&] { write(true); });
   }
 
-  void MultiplyStep(Scope& task, const Slab& slab, Val row, Val panel, Val k, Vals& sums) {
-    Vals rights;
-    for (int64_t number = 0; number < tiling_.vectors * Rights(); ++number) {
-      rights.push_back(Load(RightAt(panel, k, 0, number), vector_, VectorBytes()));
+  void MultiplyRun(Scope& task, const Slab& slab, const Tile& tile, Val run, Vals& sums) {
+    for (int64_t i = 0; i < tiling_.run; ++i) {
+      const Val k = run * tiling_.run + i;
+      Scope step(task, {{.axis = kK, .first = k, .run = {{run, tiling_.run, i}}}});
+      // The last tap is the first to meet new memory.
+      if (i + 1 == tiling_.run) step.LookAhead(kN, ColumnsAhead());
+      MultiplyStep(step, tile, k - slab.first, sums);
     }
-    Scope step(task, {{kK, slab.first + k}});
+  }
+
+  Vals LoadPackedRight(Val panel, Val k) const {
+    return llvm::map_to_vector<4>(llvm::seq(tiling_.vectors * Rights()), [&](int64_t number) {
+      return Load(RightAt(panel, k, 0, number), vector_, VectorBytes());
+    });
+  }
+
+  void MultiplyStep(Scope& step, const Tile& tile, Val k, Vals& sums) {
+    const Vals rights = tiling_.packs_right ? LoadPackedRight(tile.panel, k)
+                                            : ReadRight(step, tile.panel, tile.columns);
     for (int64_t i = 0; i < tiling_.rows; ++i) {
-      Scope point(step, {{kM, TileStart(row) + i}});
+      Scope point(step, {{kM, TileStart(tile.row) + i}});
       for (auto [which, node] : llvm::enumerate(products_.lefts)) {
-        const Val left = Spread(
-            tiling_.packs_left
-                ? Load(Advance(LeftAt(row, k, which), element_, i), element_, ByteSize(node->dtype))
-                : point.Evaluate(node),
-            tiling_.lanes);
+        const Val left =
+            Spread(tiling_.packs_left ? Load(Advance(LeftAt(tile.row, k, which), element_, i),
+                                             element_, ByteSize(node->dtype))
+                                      : point.Evaluate(node),
+                   tiling_.lanes);
         for (auto [number, product] : llvm::enumerate(products_.all)) {
           if (product->operands[0] != node) continue;
           const int64_t right = PositionOf(product->operands[1], products_.rights);
@@ -272,10 +312,13 @@ class Matmul {
   void EmitEpilogue(Scope& task, Val row) {
     const auto stores = llvm::to_vector(llvm::make_pointer_range(section_.body.stores));
     const int64_t wide = tiling_.lanes * ChainsAbreast(section_.body, kN, tiling_.lanes);
-    const int64_t lanes = BlockColumns() % wide == 0 ? wide : tiling_.lanes;
+    const int64_t fitting = BlockColumns() % wide == 0 ? wide : tiling_.lanes;
+    // An axis of one column is in no index, so a store would not know to mask the other lanes.
+    const int64_t lanes = n_ == 1 ? 1 : fitting;
     const Val whole = DivideUnsigned(columns_, lanes) * lanes;
     For(row, AtMost(row + tiling_.rows, m_), 1, [&](Val m) {
       Scope line(task, {{kM, m}});
+      if (StreamsAlongColumns() || !tiling_.packs_right) line.LookAhead(kN, ColumnsAhead());
       const Val sums = Advance(SumsOfTile(row), vector_, (m - TileStart(row)) * SumsPerRow());
       const auto finish = [&](Val column, const Binding& binding) {
         Scope point(line, binding);
@@ -304,6 +347,9 @@ class Matmul {
 
 }  // namespace
 
-Launch EmitMatmul(const Section& section) { return Matmul(section).Emit(); }
+Launch EmitMatmul(const Section& section) {
+  if (const std::optional<Launch> launch = EmitDotProducts(section)) return *launch;
+  return Matmul(section).Emit();
+}
 
 }  // namespace argand::codegen::cpu

@@ -1,5 +1,7 @@
 #include "codegen/cpu/matmul_tiling.h"
 
+#include <numeric>
+
 #include "llvm/Support/MathExtras.h"
 
 #include "codegen/cpu/schedules.h"
@@ -11,6 +13,7 @@ namespace {
 using llvm::divideCeilSigned;
 
 constexpr int kBatch = Products::kBatch, kM = Products::kM, kN = Products::kN, kK = Products::kK;
+constexpr int64_t kFewRows = 48, kManyRows = 4 * kFewRows;
 
 // The size of equal pieces of `total`, each at most about `most` and a multiple of `unit`.
 int64_t EvenPiece(int64_t total, int64_t most, int64_t unit = 1) {
@@ -21,24 +24,19 @@ int64_t EvenPiece(int64_t total, int64_t most, int64_t unit = 1) {
 // The tile that spends the fewest cycles, counting those on the padding at the edges.
 Tiling ChooseTile(const Section& section, const Products& products) {
   constexpr int64_t kMostRows = 12, kMostVectors = 4;
-  constexpr double kFmaLatency = 4, kPorts = 2;
   const int64_t m = section.ExtentOf(kM), n = section.ExtentOf(kN);
   const int64_t lefts = std::ssize(products.lefts), rights = std::ssize(products.rights);
   const int64_t lanes = std::clamp<int64_t>(
       llvm::PowerOf2Ceil(n), 2, section.machine.vector_bytes / ByteSize(products.dtype()));
   Tiling best{.lanes = lanes, .rows = 1, .vectors = 1};
-  double fewest = HUGE_VAL;
   for (int64_t vectors = 1; vectors <= kMostVectors; ++vectors) {
     for (int64_t rows = 1; rows <= std::min(m, kMostRows); ++rows) {
       const int64_t sums = rows * vectors * products.count();
       if (sums + vectors * rights + 1 > section.machine.vector_registers) break;
-      const int64_t loads = vectors * rights + rows * lefts;
-      // Loads run beside the arithmetic, but not for nothing.
-      const double step = std::max(kFmaLatency, std::max(sums, loads) / kPorts) + 0.15 * loads;
-      const double cycles = step * divideCeilSigned(m, rows) * divideCeilSigned(n, vectors * lanes);
-      if (cycles >= fewest) continue;
-      fewest = cycles;
-      best = {.lanes = lanes, .rows = rows, .vectors = vectors};
+      const double cycles = StepCycles(sums, vectors * rights + rows * lefts) *
+                            divideCeilSigned(m, rows) * divideCeilSigned(n, vectors * lanes);
+      if (cycles >= best.cycles) continue;
+      best = {.lanes = lanes, .rows = rows, .vectors = vectors, .cycles = cycles};
     }
   }
   return best;
@@ -57,6 +55,38 @@ bool IsLeftWorthPacking(const Section& section, const Products& products, const 
          (!stride || *stride * element_bytes * tiling.depth > kMostSpan);
 }
 
+// An operand that is read in place may have k in rows of taps or pixels. Within a run that lines up
+// with those, its addresses differ by constants.
+int64_t ChooseRun(const Section& section, const Node* in_place) {
+  constexpr int64_t kLongestRun = 9, kPlainRun = 4;
+  const int64_t k = section.ExtentOf(kK);
+  int64_t row = k;
+  for (const Node* node : Reach(in_place)) {
+    for (auto [variable, coefficient] : node->index.terms()) {
+      const auto* quotient = section.body.space.QuotientOf(variable);
+      if (quotient != nullptr && quotient->dividend == ir::Index::Of(kK)) {
+        row = std::min(row, quotient->divisor);
+      }
+    }
+  }
+  for (int64_t run = kLongestRun; run > 1 && row < k; --run) {
+    if (k % run == 0 && (row % run == 0 || run == row * row)) return run;
+  }
+  return std::gcd(k, kPlainRun);
+}
+
+// Few rows use a packed block too seldom to pay for it. Read in place, a block stays in cache only
+// if its rows overlap, as a convolution's patches do.
+bool IsRightWorthPacking(const Section& section, const Products& products, const Tiling& tiling) {
+  const Node* right = products.rights[0];
+  if (section.ExtentOf(kM) > kFewRows || right->kind != Node::Kind::kLoad || products.count() > 1 ||
+      StoredStride(section.body, right, kK)) {
+    return true;
+  }
+  const std::optional<Shape> offsets = section.body.NearOffsets(right->index, kN, tiling.lanes);
+  return !offsets || !llvm::equal(*offsets, llvm::seq(tiling.lanes));
+}
+
 }  // namespace
 
 Products::Products(const Body& body) : all(body.NodesOf(Node::Kind::kProduct)) {
@@ -73,16 +103,33 @@ std::optional<int64_t> StoredStride(const Body& body, const Node* operand, int a
   return body.space.StrideOf(operand->index, axis);
 }
 
+double StepCycles(int64_t sums, double loads) {
+  constexpr double kFmaLatency = 4, kPorts = 2;
+  // Loads run beside the arithmetic, but not for nothing.
+  return std::max(kFmaLatency, std::max<double>(sums, loads) / kPorts) + 0.15 * loads;
+}
+
+double EpilogueCycles(const Section& section, int64_t lanes) {
+  double cycles = 2.0 * section.body.stores.size();
+  for (const Node& node : section.body.nodes) {
+    if ((node.axes >> kK & 1) == 0) cycles += CyclesOf(section.body, node, kN, lanes);
+  }
+  return cycles;
+}
+
 Tiling ChooseTiling(const Section& section, const Products& products) {
   constexpr int64_t kFirstLevelBytes = 16 << 10, kSecondLevelBytes = 256 << 10;
-  constexpr int64_t kMostDepth = 256, kLeastPanels = 4, kFewRows = 48;
+  constexpr int64_t kLeastPanels = 4;
   Tiling tiling = ChooseTile(section, products);
   const int64_t m = section.ExtentOf(kM), k = section.ExtentOf(kK);
   const int64_t panels = divideCeilSigned(section.ExtentOf(kN), tiling.columns());
   const int64_t row_bytes =
       tiling.columns() * std::ssize(products.rights) * ByteSize(products.dtype());
 
-  tiling.depth = EvenPiece(k, kMostDepth, tiling.lanes);
+  tiling.packs_right = IsRightWorthPacking(section, products, tiling);
+  tiling.run = ChooseRun(section, tiling.packs_right ? products.lefts[0] : products.rights[0]);
+  tiling.depth =
+      EvenPiece(k, kMostDepth, k <= kMostDepth ? tiling.lanes : std::lcm(tiling.lanes, tiling.run));
   const int64_t stretches = divideCeilSigned(k, tiling.depth);
   const int64_t stretch_bytes = row_bytes * tiling.depth;
   const bool fits =
@@ -93,22 +140,22 @@ Tiling ChooseTiling(const Section& section, const Products& products) {
   // and what is packed is not worth a trip to the second-level cache.
   const int64_t room =
       (m <= kFewRows ? kFirstLevelBytes : kSecondLevelBytes) / (row_bytes * tiling.slab);
-  const int64_t threads_for_rows = section.ExtentOf(kBatch) * std::max<int64_t>(m / 32, 1);
+  const bool reads_left_along_k = StoredStride(section.body, products.lefts[0], kK) == 1;
+  const int64_t rows_per_thread = !fits && reads_left_along_k ? kManyRows : 32;
+  const int64_t threads_for_rows =
+      section.ExtentOf(kBatch) * std::max<int64_t>(m / rows_per_thread, 1);
   const int64_t share = panels / divideCeilSigned(section.Threads(), threads_for_rows);
   const int64_t least = stretch_bytes * stretches > kFirstLevelBytes ? 2 : kLeastPanels;
   tiling.block_panels = EvenPiece(panels, std::max(std::min(room, share), least));
   tiling.packs_left = IsLeftWorthPacking(section, products, tiling);
 
   // A slab that holds all of k serves task after task, which may then be small.
-  double cycles_per_vector = 0.5 * k * products.count() + 2.0 * section.body.stores.size();
-  for (const Node& node : section.body.nodes) {
-    if ((node.axes >> kK & 1) == 0)
-      cycles_per_vector += CyclesOf(section.body, node, kN, tiling.lanes);
-  }
+  const double cycles_per_vector =
+      0.5 * k * products.count() + EpilogueCycles(section, tiling.lanes);
   const double cycles_per_row = cycles_per_vector * tiling.vectors * tiling.block_panels;
   const auto worthwhile = static_cast<int64_t>(std::ceil(kCyclesPerTask / cycles_per_row));
   const int64_t rows =
-      !fits ? 4 * kFewRows : std::max<int64_t>(worthwhile, tiling.packs_left ? kFewRows : 12);
+      !fits ? kManyRows : std::max<int64_t>(worthwhile, tiling.packs_left ? kFewRows : 12);
   tiling.block_rows = EvenPiece(m, llvm::alignTo(rows, tiling.rows), tiling.rows);
   return tiling;
 }

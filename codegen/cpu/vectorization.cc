@@ -22,9 +22,9 @@ int64_t FullLanes(const Body& body, const passes::Machine& machine) {
 double Access(const Body& body, const ir::Index& index, int axis, int64_t lanes) {
   const std::optional<int64_t> stride = axis < 0 ? 0 : body.space.StrideOf(index, axis);
   if (stride == 0 || stride == 1) return 1;
-  if (body.RepeatsOf(index, axis) > 1) return 1.5;
-  if (Strided::Suits(stride, lanes)) return 1.5 * std::abs(*stride);
-  return lanes * (stride ? 1 : 2);
+  const std::optional<Shape> offsets = body.NearOffsets(index, axis, lanes);
+  if (!offsets) return lanes * (stride ? 1 : 2);
+  return 1.5 * llvm::divideCeilSigned(Strided{*offsets}.count(), lanes);
 }
 
 class CostModel {

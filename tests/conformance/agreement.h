@@ -19,16 +19,16 @@ class AgreementTest : public testing::TestWithParam<Engine> {
   }
 
   // On the CPU, also with the narrower vectors of an older machine.
-  void ExpectAgreement(double tolerance = 0) {
+  void ExpectAgreement(double tolerance = 0, const std::string& older = "x86-64-v3") {
     program.AddEntry("step", outputs);
     ASSERT_OK_AND_ASSIGN(const NamedArrays expected,
                          RunOnce(Engine::kInterpreter, program, inputs));
     ASSERT_OK_AND_ASSIGN(const NamedArrays actual, RunOnce(GetParam(), program, inputs));
     EXPECT_TRUE(Agree(actual, expected, tolerance));
-    if (GetParam() != Engine::kCpu || Device::Open()->architecture() != "x86-64-v4") return;
-    ASSERT_OK_AND_ASSIGN(const NamedArrays older,
-                         RunOnce(GetParam(), program, inputs, {.architecture = "x86-64-v3"}));
-    EXPECT_TRUE(Agree(older, expected, tolerance));
+    if (GetParam() != Engine::kCpu || Device::Open()->architecture() <= older) return;
+    ASSERT_OK_AND_ASSIGN(const NamedArrays narrower,
+                         RunOnce(GetParam(), program, inputs, {.architecture = older}));
+    EXPECT_TRUE(Agree(narrower, expected, tolerance));
   }
 
   Program program;

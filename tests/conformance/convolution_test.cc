@@ -84,6 +84,29 @@ TEST_P(ConvolutionTest, LayersOfSeveralTilesAndPieces) {
   ExpectAgreement();
 }
 
+TEST_P(ConvolutionTest, ImagesThatLineUpWithVectors) {
+  for (int64_t side : {1, 2, 4, 16}) {
+    AddConv(kF32, {3, 2, side, side}, {50, 2, 3, 3}, {.padding = {1}});
+  }
+  AddConv(kF32, {3, 14, 8, 8}, {20, 14, 3, 3}, {.stride = {2}, .padding = {1}});
+  AddConv(kF64, {1, 6, 3, 16}, {10, 3, 3, 2}, {.padding = {1}, .dilation = {1, 2}, .groups = 2});
+  AddConv(kC64, {3, 2, 2, 2, 2}, {9, 2, 3, 3, 3}, {.padding = {1}});
+  ExpectAgreement();
+}
+
+TEST_P(ConvolutionTest, FewFiltersOfManyTaps) {
+  AddConv(kF32, {2, 33, 9, 21}, {2, 33, 3, 3}, {.padding = {1}});
+  AddConv(kF64, {1, 13, 12, 17}, {3, 13, 5, 5}, {});
+  AddConv(kF32, {2, 3, 21, 45}, {1, 3, 7, 7}, {.stride = {2}, .padding = {3}});
+  AddConv(kF32, {1, 2, 9001}, {2, 2, 4}, {});
+  // The filters' gradients have one column, and rows too short for dot products.
+  AddConv(kF64, {1, 5, 81, 3}, {5, 1, 7, 7}, {.padding = {3}, .groups = 5});
+  AddConv(kF32, {16, 5, 16, 1}, {5, 1, 7, 7}, {.stride = {3}, .padding = {3}, .groups = 5});
+  // It lies just past the end of a row's last vector for some taps, and within it for others.
+  inputs["x0"].values<float>()[20] = HUGE_VALF;
+  ExpectAgreement();
+}
+
 TEST_P(ConvolutionTest, KernelsOfOneTap) {
   for (DType dtype : {kF32, kC64, kBF16}) AddConv(dtype, {3, 5, 8, 8}, {4, 5, 1, 1}, {});
   AddConv(kF32, {6, 20, 3}, {12, 20, 1}, {});

@@ -43,11 +43,46 @@ TEST_P(LayoutTest, RepeatedElements) {
   ExpectAgreement();
 }
 
+TEST_P(LayoutTest, PaddedRowsOfRepeatedAndSpacedElements) {
+  for (DType dtype : {kF32, kC64, kBool, kBF16}) {
+    const Tensor x = Input(dtype, {3, 11, 1}), scale = Input(dtype, {3, 1});
+    for (int64_t repeats : {2, 4}) {
+      const Tensor repeated = Reshape(Broadcast(x, {3, 11, repeats}), {3, -1}) * scale;
+      Output(Pad(Pad(repeated, 1, repeats - 1, 2), 0, 1, 1));
+    }
+    Output(Pad(Reverse(Slice(Input(dtype, {3, 41}), 1, 0, 41, 2), 1), 1, 9, 3));
+    Output(Pad(Input(dtype, {3}), 0, 20, 20));
+  }
+  // It has no masked loads at all.
+  ExpectAgreement(0, "x86-64-v2");
+}
+
+TEST_P(LayoutTest, ManyPartsOfWhichEachPointReadsOne) {
+  for (DType dtype : {kF32, kC64, kU8}) {
+    const Tensor shared = Input(dtype, {3, 1, 19}) * Input(dtype, {19});
+    std::vector<Tensor> parts = {Broadcast(Input(dtype, {3, 1, 1}), {3, 2, 19}), shared};
+    for (int64_t rows : {1, 3, 1, 1, 2}) parts.push_back(Input(dtype, {3, rows, 19}) * shared);
+    const Tensor all = Concat(parts, 1);
+    Output(Pad(all, 1, 2, 1));
+    Output(Sum(Slice(all, 1, 2, 10), 1));
+    Output(Concat({all, Reverse(all, 1), Input(dtype, {1, 11, 19}), all}, 0));
+    Output(Matmul(Input(dtype, {33, 5}), Input(dtype, {5, 19})) + Reshape(all, {33, 19}));
+  }
+  ExpectAgreement();
+}
+
+TEST_P(LayoutTest, GatheredRowsSideBySide) {
+  inputs["at"] = Array::Of<int64_t>({5, 1}, {3, 0, 6, 3, 1});
+  const Tensor at = program.Input("at", kI64, {5, 1}), x = Input(kF32, {7, 13});
+  Output(Pad(Concat({Gather(x, 0, at), Gather(x * x, 0, Reverse(at, 0))}, 1), 0, 1, 2));
+  ExpectAgreement();
+}
+
 // The rest concerns a CPU alone.
 class CpuLocalityTest : public AgreementTest {
  protected:
   void ExpectAgreementOnAnyThreads(double tolerance) {
-    ExpectAgreement(tolerance);
+    ExpectAgreement(tolerance, "x86-64-v2");
     ASSERT_OK_AND_ASSIGN(const NamedArrays alone,
                          RunOnce(Engine::kCpu, program, inputs, {.threads = 1}));
     for (int threads : {2, 5}) {
@@ -67,8 +102,35 @@ TEST_P(CpuLocalityTest, BlocksAndSlabsOfAMatmul) {
   Output(Matmul(Transpose(Input(kC64, {2, 43, 101})), Input(kC64, {2, 43, 29})));
   Output(Tanh(Matmul(Input(kF64, {13, 7}), Input(kF64, {7, 1003}))));
   Output(Matmul(Input(kF32, {7, 9001}), Input(kF32, {9001, 19})));
-  Output(Matmul(Input(kF64, {7, 4099}), Transpose(Input(kF64, {19, 4099}))));
+  Output(Matmul(Input(kC128, {7, 4099}), Transpose(Input(kC128, {19, 4099}))));
   ExpectAgreementOnAnyThreads(1e-6);
+}
+
+TEST_P(CpuLocalityTest, DotProductsOfFewRowsOrColumns) {
+  Output(Matmul(Input(kF64, {7, 4099}), Transpose(Input(kF64, {19, 4099}))));
+  const Tensor tall = Input(kF32, {2, 101, 203}), few = Input(kF32, {2, 5, 203});
+  Output(Relu(Matmul(tall, Transpose(few)) + Input(kF32, {5})));
+  Output(Matmul(few, Transpose(tall)) * Input(kF32, {5, 101}));
+  // The first element of a row is next to the last vector of the row before.
+  inputs["x2"].values<float>()[203] = HUGE_VALF;
+  ExpectAgreementOnAnyThreads(0);
+}
+
+TEST_P(CpuLocalityTest, LongDotProductsLoseLittle) {
+  inputs["x"] = Array::Of<float>({2, 300007}, std::vector<float>(600014, 0.1F));
+  const Tensor x = program.Input("x", kF32, {2, 300007});
+  Output(Matmul(x, Transpose(x)));
+  ExpectAgreementOnAnyThreads(4e-6);
+}
+
+TEST_P(CpuLocalityTest, NormalisedValuesThatTheirReadersComputeAgain) {
+  const Tensor x = Input(kF64, {5, 3, 14, 18}), weight = Input(kF64, {6, 3, 3, 3});
+  const Tensor scale = Input(kF64, {6, 1, 1});
+  const Tensor normal = LayerNorm(Conv(x, weight), {0, 2, 3}, {.weight = scale, .bias = scale});
+  const Tensor y = MaxPool(Relu(normal), {2, 2});
+  const Tensor loss = Sum(y * Input(kF64, y.shape()));
+  for (const Tensor& result : {y, Grad(loss, weight), Grad(loss, scale)}) Output(result);
+  ExpectAgreementOnAnyThreads(1e-11);
 }
 
 TEST_P(CpuLocalityTest, ChainOfLayersAndTheirGradients) {

@@ -1,7 +1,9 @@
 #include "tests/conformance/runner.h"
 
 #include <cmath>
+#include <deque>
 #include <random>
+#include <span>
 
 #include "support/status.h"
 #include "tests/conformance/bundle/recorder.h"
@@ -27,14 +29,48 @@ class Interpreted : public Runner {
   ir::TestModule module_;
 };
 
+// Host memory for an output, between margins that show a stray store. The stand-in GPU checks its
+// own accesses.
+class Fenced {
+ public:
+  explicit Fenced(const BufferSignature& output)
+      : output_(output), bytes_(output.bytes() + 2 * kMargin, kPattern) {}
+
+  absl::Status BindTo(Step& step) {
+    return step.BindOutput(output_.name, {&bytes_[kMargin], output_.dtype, output_.shape});
+  }
+
+  absl::Status Check() const {
+    const std::span all(bytes_);
+    const auto patterns = std::ranges::count(all.first(kMargin), kPattern) +
+                          std::ranges::count(all.last(kMargin), kPattern);
+    if (patterns == 2 * kMargin) return absl::OkStatus();
+    return absl::InternalError("a kernel wrote beside " + output_.name);
+  }
+
+ private:
+  static constexpr int64_t kMargin = 256;
+  static constexpr uint8_t kPattern = 0xA5;
+
+  BufferSignature output_;
+  std::vector<uint8_t> bytes_;
+};
+
 class Replayed : public Runner {
  public:
-  Replayed(Artifact artifact, State state, bool use_graph)
-      : artifact_(std::move(artifact)), state_(std::move(state)), use_graph_(use_graph) {}
+  Replayed(Artifact artifact, State state, bool use_graph, bool fences)
+      : artifact_(std::move(artifact)),
+        state_(std::move(state)),
+        use_graph_(use_graph),
+        fences_(fences) {}
 
   absl::StatusOr<NamedArrays> Run(const NamedArrays& inputs, const std::string& entry) override {
     if (!steps_.contains(entry)) {
       ARGAND_ASSIGN_OR_RETURN(Step step, Step::Create(artifact_, state_, {entry, use_graph_}));
+      for (const BufferSignature& output : step.signature().buffers) {
+        if (!fences_ || output.role != BufferRole::kOutput) continue;
+        ARGAND_RETURN_IF_ERROR(fenced_.emplace_back(output).BindTo(step));
+      }
       steps_.emplace(entry, std::move(step));
     }
     Step& step = steps_.at(entry);
@@ -44,6 +80,7 @@ class Replayed : public Runner {
     }
     ARGAND_RETURN_IF_ERROR(step.Replay());
     ARGAND_RETURN_IF_ERROR(step.Synchronize());
+    for (const Fenced& output : fenced_) ARGAND_RETURN_IF_ERROR(output.Check());
     NamedArrays outputs;
     for (const BufferSignature& output : step.signature().buffers) {
       if (output.role != BufferRole::kOutput) continue;
@@ -57,7 +94,8 @@ class Replayed : public Runner {
  private:
   Artifact artifact_;
   State state_;
-  bool use_graph_;
+  bool use_graph_, fences_;
+  std::deque<Fenced> fenced_;
   std::map<std::string, Step> steps_;
 };
 
@@ -109,7 +147,8 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(Engine engine, const Prog
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Compile(program, compile));
   State state(device);
   ARGAND_RETURN_IF_ERROR(state.Add(artifact));
-  auto runner = std::make_unique<Replayed>(artifact, state, options.use_graph);
+  auto runner = std::make_unique<Replayed>(artifact, state, options.use_graph,
+                                           /*fences=*/engine == Engine::kCpu);
   if (!records) return runner;
   ARGAND_ASSIGN_OR_RETURN(auto interpreter, Create(Engine::kInterpreter, program, options));
   return RecordForBundle(artifact, std::move(runner), std::move(interpreter));

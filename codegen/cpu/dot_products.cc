@@ -1,0 +1,210 @@
+#include "codegen/cpu/dot_products.h"
+
+#include <numeric>
+
+#include "llvm/Support/MathExtras.h"
+
+#include "codegen/control_flow.h"
+#include "codegen/cpu/matmul_tiling.h"
+#include "codegen/cpu/schedules.h"
+#include "codegen/lanes.h"
+#include "codegen/memory.h"
+#include "codegen/scalars.h"
+#include "codegen/scope.h"
+
+namespace argand::codegen::cpu {
+namespace {
+
+using llvm::divideCeilSigned;
+
+constexpr int kBatch = Products::kBatch, kM = Products::kM, kN = Products::kN, kK = Products::kK;
+
+struct Plan {
+  int64_t lanes;
+  // The terms that lie side by side in both operands: all of k, or a row of an image.
+  int64_t run;
+  // A tile has a vector of sums for each of its results.
+  int64_t rows = 0, columns = 0;
+  // For one matrix of the batch.
+  double cycles = HUGE_VAL;
+};
+
+std::optional<int64_t> ContiguousRun(const Section& section, const Products& products) {
+  const ir::IndexSpace& space = section.body.space;
+  int64_t run = section.ExtentOf(kK);
+  for (const Node* operand : products.all[0]->operands) {
+    if (operand->kind != Node::Kind::kLoad || !operand->operands.empty() ||
+        operand->index.coefficient(kK) != 1) {
+      return std::nullopt;
+    }
+    for (auto [variable, coefficient] : operand->index.terms()) {
+      if (variable == kK || (space.AxesOf(ir::Index::Of(variable)) >> kK & 1) == 0) continue;
+      const ir::IndexSpace::Quotient* quotient = space.QuotientOf(variable);
+      if (quotient == nullptr || quotient->dividend != ir::Index::Of(kK)) return std::nullopt;
+      run = std::gcd(run, quotient->divisor);
+    }
+  }
+  return run;
+}
+
+Plan ChoosePlan(const Section& section, const Products& products, int64_t run) {
+  // Vectors that straddle two cache lines, and those that are masked, cost more than a load.
+  constexpr double kPerLoad = 1.2, kPerMaskedLoad = 2, kPerResult = 8;
+  const int64_t m = section.ExtentOf(kM), n = section.ExtentOf(kN), k = section.ExtentOf(kK);
+  const int64_t lanes = section.machine.vector_bytes / ByteSize(products.dtype());
+  const int64_t whole_vectors = run / lanes, runs = k / run;
+  const double results = m * n * (kPerResult + EpilogueCycles(section, 1));
+  Plan best{lanes, run};
+  for (int64_t rows = 1; rows <= std::min(m, section.machine.vector_registers); ++rows) {
+    for (int64_t columns = 1; columns <= n; ++columns) {
+      const int64_t sums = rows * columns, loads = rows + columns;
+      if (sums + loads + 1 > section.machine.vector_registers) break;
+      const double per_run = whole_vectors * StepCycles(sums, kPerLoad * loads) +
+                             (run % lanes == 0 ? 0 : StepCycles(sums, kPerMaskedLoad * loads));
+      const double cycles =
+          per_run * runs * divideCeilSigned(m, rows) * divideCeilSigned(n, columns) + results;
+      if (cycles < best.cycles) best = {lanes, run, rows, columns, cycles};
+    }
+  }
+  return best;
+}
+
+class DotProducts {
+ public:
+  DotProducts(const Section& section, const Plan& plan)
+      : section_(section),
+        plan_(plan),
+        product_(Products(section.body).all[0]),
+        element_(RegisterType(section.builder(), product_->dtype)) {}
+
+  // A task is a stretch of one matrix's longer side, so that only the smaller operand is read
+  // again.
+  Launch Emit() {
+    const bool by_rows = section_.ExtentOf(kM) >= section_.ExtentOf(kN);
+    const int64_t length = section_.ExtentOf(by_rows ? kM : kN);
+    const int64_t breadth = section_.ExtentOf(by_rows ? kN : kM);
+    const int64_t along = by_rows ? plan_.rows : plan_.columns;
+    const int64_t across = by_rows ? plan_.columns : plan_.rows;
+    const auto wanted = static_cast<int64_t>(std::max(plan_.cycles / kCyclesPerTask, 1.0));
+    const int64_t stretch = divideCeilSigned(divideCeilSigned(length, along), wanted) * along;
+    const int64_t stretches = divideCeilSigned(length, stretch);
+    Scope function(section_);
+    Scope task(function, {{kBatch, DivideUnsigned(section_.task, stretches)}});
+    const Val first = RemainderUnsigned(section_.task, stretches) * stretch;
+    For(first, AtMost(first + stretch, length), along, [&](Val i) {
+      For(section_.Index(0), breadth, across,
+          [&](Val j) { by_rows ? EmitTile(task, i, j) : EmitTile(task, j, i); });
+    });
+    return {.tasks = section_.ExtentOf(kBatch) * stretches,
+            .scratch_bytes = plan_.rows * plan_.columns * ByteSize(product_->dtype)};
+  }
+
+ private:
+  struct Corner {
+    Val row, column;
+  };
+
+  // The last tiles are moved back to fit, and finish only the results that are new.
+  void EmitTile(Scope& task, Val row, Val column) {
+    const Corner corner = {AtMost(row, section_.ExtentOf(kM) - plan_.rows),
+                           AtMost(column, section_.ExtentOf(kN) - plan_.columns)};
+    const int64_t alignment = ByteSize(product_->dtype);
+    for (auto [number, sums] : llvm::enumerate(SumRuns(task, corner))) {
+      StoreTo(Advance(*section_.scratch, element_, number),
+              FoldLanes(sums, [](Val a, Val b) { return a + b; }), alignment);
+    }
+    For(row, corner.row + plan_.rows, 1, [&](Val m) {
+      For(column, corner.column + plan_.columns, 1, [&](Val n) {
+        Scope point(task, {{kM, m}, {kN, n}});
+        const Val number = (m - corner.row) * plan_.columns + n - corner.column;
+        point.Define(product_,
+                     Load(Advance(*section_.scratch, element_, number), element_, alignment));
+        point.Write(section_.body.StoresWhere(/*per_point=*/false));
+      });
+    });
+  }
+
+  Vals Zeros() const {
+    const Val zero = EmitConstant(section_.builder(), Array(product_->dtype, {}));
+    return Vals(plan_.rows * plan_.columns, Spread(zero, plan_.lanes));
+  }
+
+  // Adds what `add` sums over stretches of [0, end), so that rounding errors stay those of a
+  // tile's.
+  using AddStretch = llvm::function_ref<Vals(Val begin, Val end, const Vals& sums)>;
+  Vals InStretches(int64_t end, int64_t stretch, const Vals& sums, AddStretch add) const {
+    if (end <= stretch) return add(section_.Index(0), section_.Index(end), sums);
+    return For(section_.Index(0), end, stretch, sums, [&](Val begin, Vals totals) {
+      const Vals parts = add(begin, AtMost(begin + stretch, end), Zeros());
+      for (auto [total, part] : llvm::zip_equal(totals, parts)) total = total + part;
+      return totals;
+    });
+  }
+
+  Vals SumRuns(Scope& task, const Corner& corner) {
+    const int64_t stretch = std::max<int64_t>(kMostDepth * plan_.lanes / plan_.run, 1);
+    return InStretches(section_.ExtentOf(kK) / plan_.run, stretch, Zeros(),
+                       [&](Val begin, Val end, const Vals& initial) {
+                         return For(begin, end, 1, initial, [&](Val run, const Vals& sums) {
+                           return AddRun(task, corner, run, sums);
+                         });
+                       });
+  }
+
+  Vals AddRun(Scope& task, const Corner& corner, Val run, const Vals& before) {
+    const int64_t lanes = plan_.lanes, whole = plan_.run / lanes * lanes;
+    const auto add = [&](Val step, std::optional<Val> mask, const Vals& sums) {
+      Scope terms(task, {{kK, run * plan_.run + step, lanes, mask, {{run, plan_.run}}}});
+      return AddTerms(terms, corner, sums);
+    };
+    Vals after = InStretches(
+        whole, kMostDepth * lanes, before, [&](Val begin, Val end, const Vals& initial) {
+          return For(begin, end, lanes, initial,
+                     [&](Val step, const Vals& sums) { return add(step, std::nullopt, sums); });
+        });
+    if (whole == plan_.run) return after;
+    const Val numbers = LaneNumbers(section_.builder(), section_.lane_index_type, lanes);
+    return add(section_.Index(whole), numbers < plan_.run - whole, after);
+  }
+
+  Vals AddTerms(Scope& terms, const Corner& corner, Vals sums) {
+    const auto read = [&](int operand, int axis, Val first, int64_t count) {
+      return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t i) {
+        const Val x = Scope(terms, {{axis, first + i}}).Evaluate(product_->operands[operand]);
+        const std::optional<Val> mask = terms.vector_binding()->mask;
+        return mask ? Select(*mask, x, 0) : x;
+      });
+    };
+    const Vals lefts = read(0, kM, corner.row, plan_.rows);
+    const Vals rights = read(1, kN, corner.column, plan_.columns);
+    for (auto [number, sum] : llvm::enumerate(sums)) {
+      sum = Fma(lefts[number / plan_.columns], rights[number % plan_.columns], sum);
+    }
+    return sums;
+  }
+
+  const Section& section_;
+  const Plan plan_;
+  const Node* const product_;
+  const mlir::Type element_;
+};
+
+}  // namespace
+
+std::optional<Launch> EmitDotProducts(const Section& section) {
+  const Products products(section.body);
+  const std::optional<int64_t> run =
+      products.count() == 1 ? ContiguousRun(section, products) : std::nullopt;
+  if (!run) return std::nullopt;
+  const Plan plan = ChoosePlan(section, products, *run);
+  const Tiling tiling = ChooseTiling(section, products);
+  const int64_t columns = llvm::alignTo(section.ExtentOf(kN), tiling.columns());
+  // Transposing an element of the right operand as it is packed.
+  const double cycles_to_turn = tiling.packs_right ? 0.4 : 0;
+  if (plan.cycles > section.ExtentOf(kK) * (tiling.cycles + cycles_to_turn * columns)) {
+    return std::nullopt;
+  }
+  return DotProducts(section, plan).Emit();
+}
+
+}  // namespace argand::codegen::cpu
