@@ -25,6 +25,7 @@ argand_library(argand_passes MLIR
     fusion/fuse.cc
     fusion/groups.cc
     fusion/lifetimes.cc
+    fusion/needless_stores.cc
     fusion/outline.cc
     fusion/repeats.cc
     fusion/roots.cc

@@ -70,6 +70,23 @@ MatmulChoice ChooseForMatrices(ir::MatmulOp op, const Machine& machine) {
   return best;
 }
 
+// Whether a CPU takes several dot products with one vector at a time, as for a depthwise filter's
+// gradient. Overlapping rows could not be computed on the way, so a reduction would fuse nothing.
+bool HasRowsThatOverlap(ir::MatmulOp op) {
+  constexpr int64_t kLeastDepth = 64;
+  if (IsComplex(ir::DTypeOf(op)) || ir::ShapeOf(op).back() > 1 ||
+      ir::ShapeOf(op.getLhs()).back() < kLeastDepth) {
+    return false;
+  }
+  const std::optional<ir::MatrixView> vector = ir::ViewAsMatrix(op.getRhs());
+  if (vector && vector->row_stride != 1) return false;
+  mlir::Operation* view = op.getLhs().getDefiningOp();
+  while (ir::IsStridedView(view) && !isa<ir::WindowOp>(view)) {
+    view = view->getOperand(0).getDefiningOp();
+  }
+  return isa_and_present<ir::WindowOp>(view);
+}
+
 }  // namespace
 
 MatmulChoice ChooseMatmul(ir::MatmulOp op, const Machine& machine) {
@@ -82,7 +99,8 @@ MatmulChoice ChooseMatmul(ir::MatmulOp op, const Machine& machine) {
   }
   // A vector leaves a register tile nothing to reuse.
   const bool has_vector = llvm::is_contained(sides, 1);
-  if (!machine.is_gpu) return {has_vector ? Form::kReduction : Form::kTiles};
+  if (!machine.is_gpu)
+    return {has_vector && !HasRowsThatOverlap(op) ? Form::kReduction : Form::kTiles};
   if (ir::Is16BitFloat(dtype)) return {Form::kLibrary};
   if (!has_vector) return ChooseForMatrices(op, machine);
   const int64_t matrix_bytes = std::max(ir::BytesOf(op.getLhs()), ir::BytesOf(op.getRhs()));

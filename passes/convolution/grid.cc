@@ -80,6 +80,12 @@ Val Grid::Patches(llvm::ArrayRef<Taps> taps, int64_t groups) const {
   return SplitAxis(MergeAxes(patches, 0, rank + 1), 0, groups);
 }
 
+Shape Grid::Counts() const {
+  Shape counts = {batch_};
+  for (const Layout& axis : axes_) counts.push_back(axis.count);
+  return counts;
+}
+
 Val Grid::Unflatten(Val x) const {
   const int64_t image = axes_.front().cells * axes_.front().pitch;
   x = Narrow(x, x.rank() - 1, 0, (batch_ - 1) * image + SpanFrom(0));

@@ -28,6 +28,8 @@ class Grid {
   // [groups, a group's channels * taps, positions], as a view of the copy.
   ir::Val Patches(llvm::ArrayRef<Taps> taps, int64_t groups) const;
 
+  // [batch, counts...].
+  Shape Counts() const;
   // [..., positions] as [..., batch, counts...].
   ir::Val Unflatten(ir::Val x) const;
 

@@ -151,10 +151,30 @@ class Lowering {
     return taps;
   }
 
+  // Small images have many surplus positions. Vectors can pass over them if each holds whole rows
+  // or lies within one, and likewise for the images.
+  bool IsWorthSkippingSurplus(int64_t rows, Dims counts, int64_t positions) const {
+    // Gathering a vector from several rows costs about as much as so many products with it.
+    constexpr int64_t kProductsPerShuffle = 8, kMostSpread = 4;
+    int64_t span = 1;
+    for (int64_t count : llvm::reverse(counts.drop_front())) {
+      span *= count;
+      if (span % lanes_ != 0 && lanes_ % span != 0) return false;
+    }
+    const int64_t wanted = ElementCount(counts);
+    const int64_t extra = counts.back() % lanes_ == 0 ? 0 : kProductsPerShuffle;
+    return !machine_.is_gpu && rows > 1 && positions <= kMostSpread * wanted &&
+           (rows + extra) * wanted < rows * positions;
+  }
+
   // [groups, rows, channels * taps] times the patches, as [batch, groups * rows, ...].
   Val Product(Val rows, const Grid& grid, llvm::ArrayRef<Grid::Taps> taps) const {
-    const Val flat = Matmul(rows, grid.Patches(taps, sliding_.groups));
-    return MoveAxis(MergeAxes(grid.Unflatten(flat), 0, 2), 1, 0);
+    Val patches = grid.Patches(taps, sliding_.groups);
+    Shape shape = grid.Counts();
+    const bool is_exact = IsWorthSkippingSurplus(rows.shape()[1], shape, patches.shape().back());
+    if (is_exact) patches = MergeAxes(grid.Unflatten(patches), 2, rank_ + 1);
+    const Val flat = MergeAxes(Matmul(rows, patches), 0, 2);
+    return MoveAxis(is_exact ? Regroup(flat, 1, 1, shape) : grid.Unflatten(flat), 1, 0);
   }
 
   // One product for each combination of phases. `chosen` holds those of the leading axes.

@@ -3,6 +3,7 @@
 
 #include "ir/collectives.h"
 #include "passes/fusion/attention.h"
+#include "passes/fusion/needless_stores.h"
 #include "passes/fusion/outline.h"
 #include "passes/fusion/summaries.h"
 #include "passes/machine_pass.h"
@@ -128,6 +129,10 @@ class Fuse : public MachinePass<impl::FuseBase<Fuse>> {
     gather();
     if (const auto summaries = FindSummaries(entry, roots, *groups); !summaries.empty()) {
       roots.Add(summaries);
+      gather();
+    }
+    if (const auto needless = FindNeedlessStores(roots, *groups, machine()); !needless.empty()) {
+      roots.Remove(needless);
       gather();
     }
     MergeSums(*groups, roots);

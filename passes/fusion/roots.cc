@@ -48,18 +48,6 @@ struct Cost {
   }
 };
 
-constexpr double kExpensive = 20;
-
-double InstructionsOf(mlir::Operation* op) {
-  if (isa<ir::ConcatOp, ir::GatherOp>(op)) return op->getNumOperands();
-  if (!op->hasTrait<ir::Pointwise>()) return 0;
-  const bool complex = IsComplex(ir::DTypeOf(op->getOperands().back()));
-  if (isa<ir::RealOp, ir::ImagOp, ir::ConjOp, ir::ComplexOp>(op)) return 0;
-  const bool expensive =
-      op->hasTrait<ir::Expensive>() || (complex && isa<ir::AbsOp, ir::SignOp>(op));
-  return (expensive ? kExpensive : 1) * (complex ? 3 : 1);
-}
-
 // How a value's elements are asked for, seen through the views of it.
 struct Demand {
   int readers = 0;
@@ -99,8 +87,6 @@ bool IsCheaperStored(mlir::Value value, const Cost& cost, Demand demand, const M
   // Computing again may cost a little more than loading, because it also saves the store.
   constexpr double kSlack = 1.25;
   constexpr double kMostPerBroadcast = 4;
-  // About what a store and a load cost if the value has left the caches in between.
-  constexpr double kMostRepeated = 1.5 * kExpensive;
 
   if (cost.instructions > kMostInstructions || cost.sources.size() > kMostSources) return true;
   if (demand.broadcast && cost.instructions > kMostPerBroadcast) return true;
@@ -109,10 +95,8 @@ bool IsCheaperStored(mlir::Value value, const Cost& cost, Demand demand, const M
   if (cost.instructions <= 1 && llvm::all_of(cost.sources, llvm::IsaPred<mlir::BlockArgument>)) {
     return false;
   }
-  // A mask's bytes fill no vector and no sector, so they cost more than their number.
-  const int64_t stored_bytes = std::max<int64_t>(ByteSize(ir::DTypeOf(value)), 2);
   if (lifetimes && cost.instructions * (demand.readers - 1) <= kMostRepeated &&
-      cost.BytesPerElement(value) <= 2 * kSlack * stored_bytes &&
+      cost.BytesPerElement(value) <= 2 * kSlack * TrafficPerElement(value) &&
       lifetimes->IsRedundant(value, cost.sources.getArrayRef())) {
     return false;
   }
@@ -131,6 +115,21 @@ bool IsBetterKept(mlir::Value value, const Cost& cost, const Roots& roots, const
 }
 
 }  // namespace
+
+double InstructionsOf(mlir::Operation* op) {
+  if (isa<ir::ConcatOp, ir::GatherOp>(op)) return op->getNumOperands();
+  if (!op->hasTrait<ir::Pointwise>()) return 0;
+  const bool complex = IsComplex(ir::DTypeOf(op->getOperands().back()));
+  if (isa<ir::RealOp, ir::ImagOp, ir::ConjOp, ir::ComplexOp>(op)) return 0;
+  const bool expensive =
+      op->hasTrait<ir::Expensive>() || (complex && isa<ir::AbsOp, ir::SignOp>(op));
+  return (expensive ? kExpensive : 1) * (complex ? 3 : 1);
+}
+
+// A mask's bytes fill no vector and no sector, so they cost more than their number.
+int64_t TrafficPerElement(mlir::Value value) {
+  return std::max<int64_t>(ByteSize(ir::DTypeOf(value)), 2);
+}
 
 Roots::Roots(mlir::func::FuncOp entry, const Machine& machine, Leeway leeway)
     : values_(DivideIntoRounds(entry)) {
@@ -166,6 +165,14 @@ void Roots::Add(llvm::ArrayRef<mlir::Value> values) {
     if (values_.insert(value).second) ops_.push_back(value.getDefiningOp());
   }
   llvm::sort(ops_, [](mlir::Operation* a, mlir::Operation* b) { return a->isBeforeInBlock(b); });
+}
+
+void Roots::Remove(const llvm::DenseSet<mlir::Value>& values) {
+  for (mlir::Value value : values) {
+    values_.erase(value);
+    optional_.erase(value);
+  }
+  llvm::erase_if(ops_, [&](mlir::Operation* op) { return values.contains(op->getResult(0)); });
 }
 
 bool Roots::IsSource(mlir::Value value) const {
@@ -222,7 +229,7 @@ void Roots::IsolateConvolution(ir::ConvolutionOp op) {
   }
 }
 
-mlir::Value Roots::WindowedSource(mlir::OpOperand& operand) const {
+mlir::Value Roots::WindowedSource(mlir::OpOperand& operand, const Machine& machine) const {
   constexpr int kColumn = 2;
   mlir::Value value = operand.get();
   const ir::Dims shape = ir::ShapeOf(value);
@@ -239,12 +246,14 @@ mlir::Value Roots::WindowedSource(mlir::OpOperand& operand) const {
   }
   // The left operand is read an element at a time, and the right one in vectors.
   const ir::Index flat = ir::Linearize(position.coordinates, ir::ShapeOf(value));
-  const bool readable = operand.getOperandNumber() == 0 || space.StrideOf(flat, kColumn) == 1;
+  const int64_t lanes = machine.vector_bytes / ByteSize(RealOf(ir::DTypeOf(value)));
+  const bool readable =
+      operand.getOperandNumber() == 0 || space.NearOffsets(flat, kColumn, lanes, lanes);
   return windowed && readable ? value : nullptr;
 }
 
 void Roots::IsolateMatmulOperand(mlir::OpOperand& operand, const Machine& machine) {
-  if (const mlir::Value source = machine.is_gpu ? nullptr : WindowedSource(operand)) {
+  if (const mlir::Value source = machine.is_gpu ? nullptr : WindowedSource(operand, machine)) {
     return ReadInPlace(operand, source);
   }
   const std::optional<ir::MatrixView> view =
@@ -323,6 +332,7 @@ void Roots::StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine,
     } else if ((!machine.is_gpu && Interleaves(&op)) ||
                (computes && IsCheaperStored(value, cost, demand, machine, lifetimes))) {
       values_.insert(value);
+      if (lifetimes) optional_.insert(value);
     } else {
       costs[value] = std::move(cost);
     }

@@ -7,7 +7,7 @@
 // CPU-NOT: argand.yield
 // CPU: argand.window
 // CPU-NOT: argand.yield
-// CPU: argand.matmul {{.*}}tensor<1x6x36xf32>, tensor<1x36x152xf32>
+// CPU: argand.matmul {{.*}}tensor<1x6x36xf32>, tensor<1x36x128xf32>
 // GPU: argand.fusion {{.*}}library
 // GPU: argand.convolution output
 // GPU-NOT: argand.fusion
@@ -16,6 +16,16 @@ func.func @patches_are_views(%x: tensor<2x4x8x8xf32> {argand.input = "x"}, %w: t
   %y = argand.convolution output %x, %w strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
       : (tensor<2x4x8x8xf32>, tensor<6x4x3x3xf32>) -> tensor<2x6x8x8xf32>
   return %y : tensor<2x6x8x8xf32>
+}
+
+// Vectors would straddle rows of 7, so the product also covers the margins between them.
+// CHECK-LABEL: @odd_rows_have_surplus_positions(
+// CPU: argand.matmul {{.*}}tensor<1x6x36xf32>, tensor<1x36x120xf32>
+func.func @odd_rows_have_surplus_positions(%x: tensor<2x4x7x7xf32> {argand.input = "x"}, %w: tensor<6x4x3x3xf32> {argand.input = "w"})
+    -> (tensor<2x6x7x7xf32> {argand.output = "y"}) {
+  %y = argand.convolution output %x, %w strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+      : (tensor<2x4x7x7xf32>, tensor<6x4x3x3xf32>) -> tensor<2x6x7x7xf32>
+  return %y : tensor<2x6x7x7xf32>
 }
 
 // CHECK-LABEL: @one_tap_is_one_matmul(
