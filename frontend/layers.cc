@@ -36,8 +36,7 @@ Tensor MseLoss(const Tensor& prediction, const Tensor& target, Location at) {
     return prediction.Reject("the shapes must be equal, but the prediction is ",
                              prediction.type_name(), " and the target is ", target.type_name());
   }
-  const Tensor error = prediction - target;
-  return Mean(IsComplex(error.dtype()) ? Square(Real(error)) + Square(Imag(error)) : Square(error));
+  return Mean(frontend::SquaredSize(prediction - target));
 }
 
 Tensor CrossEntropy(const Tensor& logits, const Tensor& labels, Location at) {

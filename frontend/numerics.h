@@ -19,6 +19,11 @@ inline Tensor Counted(const Tensor& x) {
   return IsInexact(x.dtype()) ? x : Convert(x, DType::kI64);
 }
 
+// |x|², without a root.
+inline Tensor SquaredSize(const Tensor& x) {
+  return IsComplex(x.dtype()) ? Square(Real(x)) + Square(Imag(x)) : Square(x);
+}
+
 // What to take from x so that Exp cannot overflow, with the axes kept. It cancels in the end, so it
 // needs no gradient.
 inline Tensor Peak(const Tensor& x, const Axes& axes) {

@@ -11,6 +11,7 @@ namespace {
 
 using frontend::Counted;
 using frontend::Peak;
+using frontend::SquaredSize;
 using frontend::Widened;
 
 Tensor Reduce(ir::Reduction reduction, const Tensor& x, const Axes& axes, bool keepdims) {
@@ -33,10 +34,6 @@ Tensor PositionOf(const Tensor& extreme, const Tensor& x, int64_t axis, bool kee
   const Tensor wins = Equal(x, extreme) | IsNan(x);
   if (x.rank() == 0) return Select(wins, 0, 0);
   return Min(Select(wins, x.program().Iota(x.shape(), axis), x.size()), axis, keepdims);
-}
-
-Tensor SquaredSize(const Tensor& x) {
-  return IsComplex(x.dtype()) ? Square(Real(x)) + Square(Imag(x)) : Square(x);
 }
 
 // Taking the mean off first keeps a large one from swamping the spread. Any constant would do in

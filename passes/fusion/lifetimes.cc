@@ -6,12 +6,6 @@
 #include "ir/signature.h"
 
 namespace argand::passes {
-namespace {
-
-// What is this many times smaller or shorter than something else does not matter beside it.
-constexpr int64_t kNegligible = 8;
-
-}  // namespace
 
 Lifetimes::Lifetimes(mlir::func::FuncOp entry, const llvm::DenseSet<mlir::Value>& required,
                      const llvm::DenseSet<mlir::Value>& roots) {

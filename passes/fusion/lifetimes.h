@@ -6,6 +6,9 @@
 
 namespace argand::passes {
 
+// What is this many times smaller or shorter than something else does not matter beside it.
+inline constexpr int64_t kNegligible = 8;
+
 // Time is counted in the bytes that the program has had to store so far.
 class Lifetimes {
  public:

@@ -60,7 +60,6 @@ class Finder {
 
   std::optional<Expression> ExpressionOf(const Root& root) const {
     constexpr size_t kMostValues = 48;
-    constexpr int64_t kNegligible = 8;
     Expression expression;
     llvm::SmallSetVector<mlir::Value, 16> values;
     values.insert(root.value());

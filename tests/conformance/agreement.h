@@ -18,17 +18,20 @@ class AgreementTest : public testing::TestWithParam<Engine> {
     outputs.emplace_back(absl::StrCat("y", outputs.size()), tensor);
   }
 
-  // On the CPU, also with the narrower vectors of an older machine.
-  void ExpectAgreement(double tolerance = 0, const std::string& older = "x86-64-v3") {
+  // On the CPU, also with the narrower vectors of older machines, down to `oldest`.
+  void ExpectAgreement(double tolerance = 0, const std::string& oldest = "x86-64-v3") {
     program.AddEntry("step", outputs);
     ASSERT_OK_AND_ASSIGN(const NamedArrays expected,
                          RunOnce(Engine::kInterpreter, program, inputs));
     ASSERT_OK_AND_ASSIGN(const NamedArrays actual, RunOnce(GetParam(), program, inputs));
     EXPECT_TRUE(Agree(actual, expected, tolerance));
-    if (GetParam() != Engine::kCpu || Device::Open()->architecture() <= older) return;
-    ASSERT_OK_AND_ASSIGN(const NamedArrays narrower,
-                         RunOnce(GetParam(), program, inputs, {.architecture = older}));
-    EXPECT_TRUE(Agree(narrower, expected, tolerance));
+    if (GetParam() != Engine::kCpu) return;
+    for (const char* older : {"x86-64-v3", "x86-64-v2"}) {
+      if (older < oldest || Device::Open()->architecture() <= older) continue;
+      ASSERT_OK_AND_ASSIGN(const NamedArrays narrower,
+                           RunOnce(GetParam(), program, inputs, {.architecture = older}));
+      EXPECT_TRUE(Agree(narrower, expected, tolerance)) << older;
+    }
   }
 
   Program program;
