@@ -75,6 +75,16 @@ if(ARGAND_LINK_STATICALLY)
     # These are named as files, because their targets would bring the shared LLVM along.
     file(GLOB ARGAND_STATIC_LLVM ${LLVM_LIBRARY_DIR}/liblld*.a ${LLVM_LIBRARY_DIR}/libMLIR*.a
          ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+    # lld sets up every one of LLVM's targets. Those that Argand has no use for get a function that
+    # does nothing, which spares the wheel a third of its size.
+    set(unused_targets ${LLVM_TARGETS_TO_BUILD})
+    list(REMOVE_ITEM unused_targets AArch64 NVPTX X86)
+    foreach(name IN LISTS unused_targets)
+      list(FILTER ARGAND_STATIC_LLVM EXCLUDE REGEX "/libLLVM${name}(CodeGen|AsmParser|Desc|Info)\\.a$")
+      foreach(part IN ITEMS TargetInfo Target TargetMC AsmPrinter AsmParser)
+        list(APPEND ARGAND_UNUSED_TARGETS LINKER:--defsym=LLVMInitialize${name}${part}=InitializeNoTarget)
+      endforeach()
+    endforeach()
     list(APPEND ARGAND_STATIC_LLVM ${STATIC_ZLIB} ${STATIC_ZSTD})
   endif()
 endif()
@@ -102,6 +112,7 @@ function(argand_self_contained target)
   set(archives ${ARGAND_STATIC_ABSEIL})
   if(argand_mlir IN_LIST links)
     list(APPEND archives ${ARGAND_STATIC_LLVM})
+    target_link_options(${target} PRIVATE LINKER:-u,InitializeNoTarget ${ARGAND_UNUSED_TARGETS})
     # GNU ld would go round these hundreds of archives many times.
     if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
       target_link_options(${target} PRIVATE -fuse-ld=lld -B${LLVM_TOOLS_BINARY_DIR})

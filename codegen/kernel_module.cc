@@ -130,7 +130,8 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
   if (dispatch.tasks() > INT32_MAX)
     return ir::Reject(kernel.front()) << "is too large for one launch";
   std::optional<int64_t> flag;
-  if (!fault_sites.empty() && llvm::any_of(kernel, ir::WritesState)) {
+  // On a GPU the fault may be that of another step, queued earlier.
+  if ((machine_.is_gpu || !fault_sites.empty()) && llvm::any_of(kernel, ir::WritesState)) {
     flag = operands.Add(Placement::FaultFlag(/*written=*/false));
   }
 
@@ -245,17 +246,40 @@ void KernelModule::EmitCpuEntry(const std::string& symbol, const Dispatch& dispa
   });
 }
 
-void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
-                                 llvm::ArrayRef<schema::Operand> operands, const Dispatch& dispatch,
-                                 std::optional<int64_t> flag, int64_t shared_bytes) {
+LLVMFuncOp KernelModule::CreateCudaEntry(const schema::CudaKernelT& kernel, size_t parameters) {
   using mlir::NVVM::NVVMDialect;
-  const llvm::SmallVector<mlir::Type> inputs(kernel.operand_table ? 1 : operands.size(), pointer_);
+  const llvm::SmallVector<mlir::Type> inputs(parameters, pointer_);
   LLVMFuncOp entry = CreateFunction(kernel.symbol, inputs, llvm_ir::Linkage::External);
   entry->setAttr(NVVMDialect::getKernelFuncAttrName(), builder_.getUnitAttr());
   entry->setAttr(NVVMDialect::getReqntidAttrName(), builder_.getDenseI32ArrayAttr(kernel.threads));
   // Without this, ptxas spills a few registers to fit one more block on a multiprocessor.
   entry->setAttr(NVVMDialect::getMinctasmAttrName(), builder_.getI32IntegerAttr(1));
-  for (size_t number = 0; number < inputs.size(); ++number) {
+  return entry;
+}
+
+Val KernelModule::BlockNumber() {
+  return {builder_, mlir::NVVM::BlockIdXOp::create(builder_, builder_.getI32Type())};
+}
+
+schema::CudaKernelT KernelModule::AddCudaKernel(const std::string& symbol, size_t parameters,
+                                                int64_t blocks,
+                                                llvm::function_ref<void(Val, const Vals&)> emit) {
+  schema::CudaKernelT kernel;
+  kernel.symbol = symbol;
+  kernel.blocks = blocks;
+  kernel.threads = cuda::kBlockThreads;
+  LLVMFuncOp entry = CreateCudaEntry(kernel, parameters);
+  Vals pointers;
+  for (const mlir::Value argument : entry.getArguments()) pointers.emplace_back(builder_, argument);
+  emit(BlockNumber(), pointers);
+  return kernel;
+}
+
+void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
+                                 llvm::ArrayRef<schema::Operand> operands, const Dispatch& dispatch,
+                                 std::optional<int64_t> flag, int64_t shared_bytes) {
+  LLVMFuncOp entry = CreateCudaEntry(kernel, kernel.operand_table ? 1 : operands.size());
+  for (size_t number = 0; number < entry.getNumArguments(); ++number) {
     // With both, loads go through the read-only cache.
     if (!kernel.operand_table && operands[number].written()) continue;
     entry.setArgAttr(number, LLVMDialect::getNoAliasAttrName(), builder_.getUnitAttr());
@@ -266,7 +290,7 @@ void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
     return Load(Advance({builder_, entry.getArgument(0)}, pointer_, position), pointer_,
                 sizeof(void*));
   };
-  const Val block(builder_, mlir::NVVM::BlockIdXOp::create(builder_, builder_.getI32Type()));
+  const Val block = BlockNumber();
   const Val shared = SharedMemory(builder_, entry, shared_bytes);
   UnlessFaulted(flag, operand, [&] { dispatch.Emit(block, operand, shared); });
 }

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
+#include "codegen/control_flow.h"
 #include "codegen/dispatch.h"
 #include "codegen/placement.h"
 #include "codegen/section.h"
@@ -24,6 +25,10 @@ class KernelModule {
   mlir::LogicalResult Add(const ir::Kernel& kernel, const std::string& symbol,
                           const Placement& placement, const FaultSites& fault_sites,
                           schema::NodeT& node);
+
+  // A kernel that no fusion describes. `emit` gets the block's number and the parameters.
+  schema::CudaKernelT AddCudaKernel(const std::string& symbol, size_t parameters, int64_t blocks,
+                                    llvm::function_ref<void(Val, const Vals&)> emit);
 
   mlir::ModuleOp module() const { return *module_; }
 
@@ -44,6 +49,8 @@ class KernelModule {
   mlir::LLVM::LLVMFuncOp CreateCpuEntry(const std::string& symbol);
   void EmitCpuEntry(const std::string& symbol, const Dispatch& dispatch,
                     std::optional<int64_t> flag);
+  mlir::LLVM::LLVMFuncOp CreateCudaEntry(const schema::CudaKernelT& kernel, size_t parameters);
+  Val BlockNumber();
   void EmitCudaEntry(const schema::CudaKernelT& kernel, llvm::ArrayRef<schema::Operand> operands,
                      const Dispatch& dispatch, std::optional<int64_t> flag, int64_t shared_bytes);
 

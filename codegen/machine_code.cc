@@ -25,6 +25,13 @@
 
 LLD_HAS_DRIVER(elf)
 
+// Naming only the targets in use keeps the others out of the wheel.
+#define ARGAND_INITIALIZE(target)       \
+  LLVMInitialize##target##TargetInfo(); \
+  LLVMInitialize##target##Target();     \
+  LLVMInitialize##target##TargetMC();   \
+  LLVMInitialize##target##AsmPrinter();
+
 namespace argand::codegen {
 namespace {
 
@@ -38,10 +45,9 @@ constexpr llvm::StringLiteral kPipeline =
 absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateTarget(const passes::Machine& machine) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
+    ARGAND_INITIALIZE(AArch64)
+    ARGAND_INITIALIZE(NVPTX)
+    ARGAND_INITIALIZE(X86)
   });
   const llvm::Triple triple(machine.triple);
   std::string error;
@@ -51,8 +57,8 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateTarget(const passes::
   // A value that two kernels both compute must have the same bits in each.
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, triple.isAArch64() ? "generic" : machine.architecture,
-      "+" + absl::StrJoin(machine.features, ",+"), options, llvm::Reloc::PIC_));
+      triple, machine.processor, "+" + absl::StrJoin(machine.features, ",+"), options,
+      llvm::Reloc::PIC_));
 }
 
 absl::StatusOr<std::string> Link(const std::string& object) {

@@ -111,7 +111,10 @@ class Pipeline {
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createAutodiff()));
     ARGAND_RETURN_IF_ERROR(RunPass(graph, passes::createBucketCollectives()));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createSimplify()));
-    ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createLegalize({machine_.architecture})));
+    ARGAND_RETURN_IF_ERROR(
+        Stage(graph, passes::createLegalize({.arch = machine_.architecture,
+                                             .tf32 = options_.tf32,
+                                             .tf32_convolutions = options_.tf32_convolutions})));
     ARGAND_RETURN_IF_ERROR(Stage(graph, passes::createSimplify()));
     return Stage(graph, passes::createFuse({.arch = machine_.architecture,
                                             .tf32 = options_.tf32,

@@ -202,11 +202,12 @@ Val LegalizeReduce(ir::Builder& builder, ir::ReduceOp op, const Machine& machine
   return InTwoStages(op.getReduction(), x, op.getAxes(), outermost, pieces);
 }
 
-template <typename Op, Val (*kRewrite)(ir::Builder&, Op, const Machine&)>
+// `kRewrite` takes a builder, the op, the machine and the settings.
+template <typename Op, auto kRewrite, typename... Settings>
 class Legalization : public mlir::OpRewritePattern<Op> {
  public:
-  Legalization(mlir::MLIRContext* context, const Machine& machine)
-      : mlir::OpRewritePattern<Op>(context), machine_(machine) {}
+  Legalization(mlir::MLIRContext* context, const Machine& machine, Settings... settings)
+      : mlir::OpRewritePattern<Op>(context), machine_(machine), settings_(settings...) {}
 
   mlir::LogicalResult matchAndRewrite(Op op, mlir::PatternRewriter& rewriter) const override {
     // Ops inside fusions are settled, and `simplify` removes the empty ones.
@@ -214,7 +215,7 @@ class Legalization : public mlir::OpRewritePattern<Op> {
       return mlir::failure();
     }
     ir::Builder builder(op, rewriter.getListener());
-    const Val replacement = kRewrite(builder, op, machine_);
+    const Val replacement = kRewrite(builder, op, machine_, std::get<Settings>(settings_)...);
     if (!replacement) return mlir::failure();
     rewriter.replaceOp(op, replacement.value());
     return mlir::success();
@@ -222,6 +223,7 @@ class Legalization : public mlir::OpRewritePattern<Op> {
 
  private:
   const Machine& machine_;
+  const std::tuple<Settings...> settings_;
 };
 
 class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
@@ -239,7 +241,8 @@ class Legalize : public MachinePass<impl::LegalizeBase<Legalize>> {
              Legalization<ir::ScatterOp, LegalizeScatter>, Legalization<ir::ScanOp, LegalizeScan>>(
             &getContext(), machine());
     patterns.add<Legalization<ir::AttentionOp, LegalizeAttention>>(&getContext(), machine());
-    patterns.add<Legalization<ir::ConvolutionOp, LegalizeConvolution>>(&getContext(), machine());
+    patterns.add<Legalization<ir::ConvolutionOp, LegalizeConvolution, Tf32>>(
+        &getContext(), machine(), Tf32{tf32, tf32_convolutions});
     if (failed(mlir::applyPatternsGreedily(getOperation(), std::move(patterns)))) {
       signalPassFailure();
     }

@@ -14,6 +14,8 @@ struct Machine {
   std::string architecture;
   bool is_gpu = false;
   std::string triple;
+  // What LLVM generates code for. A GPU may take the code of an earlier one.
+  std::string processor;
   // What the code may use beyond the triple's baseline, by LLVM's names.
   std::vector<std::string> features;
 

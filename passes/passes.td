@@ -59,7 +59,11 @@ def Legalize : Pass<"legalize", "::mlir::func::FuncOp"> {
     A product with nothing to reuse becomes a reduction, 16-bit sums accumulate in f32, and a
     reduction with too few results to keep the machine busy gets two stages.
   }];
-  let options = [ArchOption];
+  let options = [
+    ArchOption,
+    Option<"tf32", "tf32", "bool", "false", "cuBLAS may round f32 factors to TF32">,
+    Option<"tf32_convolutions", "tf32-convolutions", "bool", "false", "cuDNN may">,
+  ];
 }
 
 def Fuse : Pass<"fuse", "::mlir::func::FuncOp"> {

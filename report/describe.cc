@@ -38,6 +38,7 @@ Launch LaunchOf(const schema::WorkUnion& work) {
   if (const auto* kernel = work.AsCudaKernel()) {
     return {kernel->symbol, absl::StrCat(kernel->blocks, " × ", kernel->threads, " threads")};
   }
+  if (const auto* call = work.AsConvolution()) return {call->direct ? call->direct->symbol : ""};
   const auto* fused = work.AsFusedGemm();
   return {fused && fused->finisher ? fused->finisher->symbol : ""};
 }

@@ -15,7 +15,8 @@ argand_library(argand_artifact
 add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
-  SOURCES buffer.cc checkpoint.cc device.cc memory_needs.cc mpi.cc ranks.cc state.cc step.cc
+  SOURCES buffer.cc checkpoint.cc device.cc fault_log.cc library.cc memory_needs.cc mpi.cc ranks.cc
+          state.cc step.cc
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
   PUBLIC argand_artifact
@@ -36,8 +37,8 @@ endfunction()
 if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
     cuda/backend.cc cuda/blas.cc cuda/blas_lt.cc cuda/branches.cc cuda/communicator.cc
-    cuda/context.cc cuda/driver.cc cuda/executable.cc cuda/fft.cc cuda/module.cc cuda/node.cc
-    cuda/uploader.cc)
+    cuda/context.cc cuda/downloader.cc cuda/driver.cc cuda/executable.cc cuda/fft.cc cuda/module.cc
+    cuda/node.cc cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
   argand_optional_library(dnn CUDNN_INCLUDE_DIR cudnn_graph.h)
   argand_optional_library(nccl NCCL_INCLUDE_DIR nccl.h)

@@ -40,6 +40,17 @@ class Executable {
   virtual absl::StatusOr<std::vector<double>> LaunchTimed() = 0;
 };
 
+// Small copies to the host that join a device's queue, and arrive in their order.
+class Downloader {
+ public:
+  virtual ~Downloader() = default;
+
+  // Takes a slot, until Finish has given its bytes.
+  virtual absl::Status Start(const void* source) = 0;
+  // Gives the oldest copy's bytes, or false if they have yet to arrive and `wait` is false.
+  virtual absl::StatusOr<bool> Finish(std::span<std::byte> destination, bool wait) = 0;
+};
+
 // Copies and launches take effect in the order of the calls.
 class Backend {
  public:
@@ -76,7 +87,10 @@ class Backend {
   // Within the device, at any alignment.
   virtual absl::Status Copy(void* destination, const void* source, int64_t bytes) = 0;
 
-  // Only an asynchronous device has streams.
+  // Only an asynchronous device has streams, or needs a downloader.
+  virtual absl::StatusOr<std::unique_ptr<Downloader>> NewDownloader(int64_t bytes, int64_t slots) {
+    return nullptr;
+  }
   virtual absl::Status Order(StreamOrder order, void* stream) { return absl::OkStatus(); }
 
   // Needs no lock.

@@ -11,7 +11,7 @@ absl::StatusOr<Device> Device::Open(const DeviceOptions& options) {
   ARGAND_ASSIGN_OR_RETURN(std::shared_ptr<Backend> backend,
                           options.kind == DeviceKind::kCpu
                               ? cpu::OpenBackend(options.threads, group)
-                              : cuda::OpenBackend(options.ordinal, group));
+                              : cuda::OpenBackend(options.ordinal, group, options.framework));
   return Device(std::move(backend));
 }
 

@@ -1,6 +1,7 @@
 // Where steps run.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,17 @@ namespace argand {
 
 class Backend;
 
+// How to share a GPU with a framework in the same process, such as PyTorch. Either may be empty.
+struct FrameworkHooks {
+  // Takes the place of cuMemAlloc, which fails once the framework has cached the card's memory.
+  // The result is aligned to 256 bytes, and no queued work uses it. It is released after its last
+  // use, on any thread.
+  std::function<absl::StatusOr<std::shared_ptr<void>>(int64_t bytes)> allocate;
+  // Keeps the framework's other threads from starting CUDA calls while the result lives. A thread
+  // that waits for the whole GPU during a capture gets an error, and the capture starts again.
+  std::function<std::shared_ptr<void>()> pause_threads;
+};
+
 struct DeviceOptions {
   DeviceKind kind = DeviceKind::kCpu;
   // Which GPU.
@@ -22,6 +34,8 @@ struct DeviceOptions {
   // The ranks that data-parallel steps work with, which must all open their devices together. The
   // local rank is added to `ordinal`. Without a group, such a step trains alone.
   std::shared_ptr<Group> group;
+  // For a GPU.
+  FrameworkHooks framework;
 };
 
 enum class StreamOrder {

@@ -17,22 +17,17 @@ namespace argand {
 class Library {
  public:
   // Takes the first of `names` that the process has loaded already, or else the first that opens.
-  // So after `import torch` it finds PyTorch's own copy, which is on no library path.
-  explicit Library(const std::vector<std::string>& names, int scope = RTLD_LOCAL) {
-    for (int mode : {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW}) {
-      for (const std::string& name : names) {
-        handle_ = dlopen(name.c_str(), mode | scope);
-        name_ = name;
-        if (handle_ != nullptr) return;
-        const char* const error = dlerror();
-        if (mode == RTLD_NOW && error != nullptr) errors_.emplace_back(error);
-      }
-    }
-  }
+  explicit Library(const std::vector<std::string>& names, int scope = RTLD_LOCAL);
 
-  // A library's names under CUDA 13 and 12. A driver runs older libraries, but no newer major one.
+  // One of the libraries that pip installs with PyTorch. Unless the process has loaded a copy or
+  // LD_LIBRARY_PATH has one, pip's comes before the system's: a later `import torch` would be
+  // given whichever was loaded here.
+  static Library OfToolkit(const std::vector<std::string>& names);
+
+  // The same, by its names under CUDA 13 and 12. A driver runs older libraries, but no newer major
+  // one.
   static Library ForDriver(int version, const std::string& for_13, const std::string& for_12) {
-    return Library(version < 13000 ? std::vector{for_12} : std::vector{for_13, for_12});
+    return OfToolkit(version < 13000 ? std::vector{for_12} : std::vector{for_13, for_12});
   }
 
   bool is_open() const { return handle_ != nullptr; }
@@ -56,6 +51,10 @@ class Library {
   const absl::Status& status() const { return status_; }
 
  private:
+  Library() = default;
+  // Does nothing if one is open.
+  void OpenFirst(const std::vector<std::string>& names, int mode);
+
   void* handle_ = nullptr;
   std::string name_;
   std::vector<std::string> errors_;

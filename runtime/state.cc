@@ -1,6 +1,5 @@
 #include "runtime/state.h"
 
-#include "runtime/artifact/verify.h"
 #include "runtime/ranks.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
@@ -16,30 +15,6 @@ std::map<std::string, const BufferSignature*> StateOf(const Artifact& artifact) 
     }
   }
   return state;
-}
-
-absl::Status Describe(const FaultFlag& flag, const schema::EntryT& entry) {
-  if (flag.site_plus_one < 1 || flag.site_plus_one > std::ssize(entry.fault_sites)) {
-    return absl::InternalError(
-        absl::StrCat("a kernel set the fault flag to ", flag.site_plus_one, ", which is no site"));
-  }
-  const schema::FaultSiteT& site = *entry.fault_sites[flag.site_plus_one - 1];
-  // Ranks share the site, and keep the value to themselves.
-  const bool is_foreign = flag.value == 0 && site.bound > 0;
-  return absl::OutOfRangeError(
-      absl::StrCat(site.location, site.location.empty() ? "" : ": ", site.what, " ",
-                   is_foreign ? "on another rank" : absl::StrCat(flag.value), " is outside [0, ",
-                   site.bound, ")"));
-}
-
-absl::Status ReportAndClear(Backend& backend, const FaultWatch& watch) {
-  FaultFlag flag;
-  ARGAND_RETURN_IF_ERROR(
-      backend.Read(std::as_writable_bytes(std::span(&flag, 1)), watch.flag.get()));
-  if (flag.site_plus_one == 0) return absl::OkStatus();
-  const FaultFlag clear;
-  ARGAND_RETURN_IF_ERROR(backend.Write(watch.flag.get(), std::as_bytes(std::span(&clear, 1))));
-  return Describe(flag, *watch.artifact.program().entries[watch.entry]);
 }
 
 }  // namespace
@@ -73,14 +48,10 @@ absl::StatusOr<Buffer*> State::Impl::Find(const std::string& name) {
 
 absl::Status State::Impl::Synchronize() {
   ARGAND_RETURN_IF_ERROR(backend->Synchronize());
-  // One bad batch may trip several steps. The first speaks for all, and all can go on.
-  absl::Status first;
-  for (const std::shared_ptr<FaultWatch>& watch : unread_faults) {
-    first.Update(ReportAndClear(*backend, *watch));
-    watch->unread = false;
-  }
-  unread_faults.clear();
-  return first;
+  // One bad batch may trip both. The first speaks for both, and all steps can go on.
+  absl::Status status = collective_faults->Settle();
+  status.Update(local_faults->Settle());
+  return status;
 }
 
 absl::Status State::Impl::Replicate() {
@@ -105,8 +76,18 @@ absl::Status State::Impl::Replicate() {
   return absl::OkStatus();
 }
 
-State::State(const Device& device) : impl_(std::make_shared<Impl>()) {
-  impl_->backend = device.backend_;
+State::State(const Device& device)
+    : impl_(std::make_shared<Impl>(Impl{
+          .backend = device.backend_,
+          .collective_faults = std::make_shared<FaultLog>(device.backend_, /*spans_ranks=*/true),
+          .local_faults = std::make_shared<FaultLog>(device.backend_, /*spans_ranks=*/false)})) {}
+
+State State::NewSibling() const {
+  State sibling = *this;
+  sibling.impl_ = std::make_shared<Impl>(Impl{.backend = impl_->backend,
+                                              .collective_faults = impl_->collective_faults,
+                                              .local_faults = impl_->local_faults});
+  return sibling;
 }
 
 absl::Status State::Add(const Artifact& artifact) {
@@ -140,6 +121,12 @@ absl::Status State::WriteAll(const NamedArrays& values) {
   return absl::OkStatus();
 }
 
+absl::Status State::Copy(const std::string& name, const BorrowedBuffer& source) {
+  const auto lock = impl_->backend->Lock();
+  ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, impl_->Find(name));
+  return buffer->CopyFrom(source);
+}
+
 absl::Status State::Bind(const std::string& name, const BorrowedBuffer& memory) {
   const auto lock = impl_->backend->Lock();
   ARGAND_ASSIGN_OR_RETURN(Buffer* const buffer, impl_->Find(name));
@@ -167,6 +154,13 @@ absl::StatusOr<NamedArrays> State::ReadAll() const {
 absl::Status State::Replicate() {
   const auto lock = impl_->backend->Lock();
   return impl_->Replicate();
+}
+
+absl::Status State::Poll() const {
+  const auto lock = impl_->backend->Lock();
+  absl::Status status = impl_->collective_faults->Poll();
+  status.Update(impl_->local_faults->Poll());
+  return status;
 }
 
 absl::Status State::Synchronize() const {

@@ -20,6 +20,10 @@ class State {
   // An empty state. Creating a step over it adds that step's artifact.
   explicit State(const Device& device);
 
+  // Another empty state. A bad index in a step over either holds back the steps of both, and
+  // either reports it.
+  State NewSibling() const;
+
   // Adds the buffers of `artifact` that are new, with their initial values. Those already here
   // keep their values, and must have the type that `artifact` expects.
   absl::Status Add(const Artifact& artifact);
@@ -31,6 +35,9 @@ class State {
   // capture. If any name, dtype or shape is wrong, nothing is written.
   absl::Status Write(const std::string& name, const Array& value);
   absl::Status WriteAll(const NamedArrays& values);
+
+  // As Write, from the caller's memory on the device, which must last until the copy has run.
+  absl::Status Copy(const std::string& name, const BorrowedBuffer& source);
 
   // Makes the caller's memory, with the value that it holds, the buffer `name`. Steps capture
   // again if the address is new.
@@ -47,6 +54,13 @@ class State {
   // Waits for all queued work. If a step over this state met a bad index, reports that once, as
   // kOutOfRange.
   absl::Status Synchronize() const;
+
+  // Reports a bad index that the host has learnt of, and does not wait. It learns of one once the
+  // GPU has finished the work before the first Poll that followed the replay.
+  //
+  // Ranks poll after the same replays. Each then waits for those before the latest, so that all
+  // report a bad index, and go on, after the replay that follows it. One may report it before too.
+  absl::Status Poll() const;
 
  private:
   friend class Step;

@@ -8,21 +8,13 @@
 
 #include "runtime/backend.h"
 #include "runtime/buffer.h"
+#include "runtime/fault_log.h"
 #include "runtime/state.h"
 
 namespace argand {
 
 // Such state is each process's own: it is neither saved nor sent to other ranks.
 inline bool IsTransient(const std::string& name) { return name.starts_with("transient."); }
-
-// A step's fault flag. The state keeps it until it has been read, so a fault outlives its step.
-struct FaultWatch {
-  Artifact artifact;
-  size_t entry;
-  Memory flag;
-  // Whether it is in State::Impl::unread_faults.
-  bool unread = false;
-};
 
 struct State::Impl {
   absl::Status Add(const Artifact& artifact);
@@ -35,7 +27,9 @@ struct State::Impl {
   // Changes whenever a buffer may have moved, so that a replay need not look at each.
   uint64_t binding_version = 0;
   bool is_replicated = false;
-  std::vector<std::shared_ptr<FaultWatch>> unread_faults;
+  // Of the steps with collectives, and of the others. A fault of one rank's own must not keep it
+  // from an update that the other ranks make.
+  std::shared_ptr<FaultLog> collective_faults, local_faults;
 };
 
 }  // namespace argand

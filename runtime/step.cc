@@ -72,10 +72,10 @@ class Step::Impl {
     if (UsesWorld(entry())) {
       ARGAND_ASSIGN_OR_RETURN(world_, Upload(backend(), std::as_bytes(std::span(&world, 1))));
     }
-    const FaultFlag clear;
-    ARGAND_ASSIGN_OR_RETURN(Memory flag, Upload(backend(), std::as_bytes(std::span(&clear, 1))));
-    fault_ = std::make_shared<FaultWatch>(FaultWatch{artifact_, entry_, std::move(flag)});
-    return absl::OkStatus();
+    const bool communicates = group != nullptr && signature().bytes_communicated > 0;
+    faults_ = communicates ? state_->collective_faults : state_->local_faults;
+    fault_sites_ = {std::make_shared<Artifact>(artifact_), &entry().fault_sites};
+    return faults_->Prepare(fault_sites_);
   }
 
   // The artifact must have been added to the state.
@@ -86,7 +86,6 @@ class Step::Impl {
                              : &inputs_and_outputs_.emplace_back(backend(), buffer));
     }
     bound_.resize(buffers_.size());
-    state_->unread_faults.reserve(state_->unread_faults.capacity() + 1);
   }
 
   // The input, in memory of the step's own, if it has this type.
@@ -129,11 +128,9 @@ class Step::Impl {
     }
     ARGAND_RETURN_IF_ERROR(Prepare());
     const auto address_of = [this](const schema::Operand& operand) { return AddressOf(operand); };
+    ARGAND_RETURN_IF_ERROR(faults_->BeforeReplay(fault_sites_));
     ARGAND_RETURN_IF_ERROR(launch({backend(), *executable_, address_of}));
     replayed_ = true;
-    if (!entry().fault_sites.empty() && !std::exchange(fault_->unread, true)) {
-      state_->unread_faults.push_back(fault_);
-    }
     return backend().description().asynchronous ? absl::OkStatus() : state_->Synchronize();
   }
 
@@ -174,7 +171,7 @@ class Step::Impl {
       case schema::Space::Fault:
         break;
     }
-    return fault_->flag;
+    return faults_->flag();
   }
 
   void* AddressOf(const schema::Operand& operand) const {
@@ -236,7 +233,8 @@ class Step::Impl {
   Memory arena_;
   Memory constants_;
   Memory world_;
-  std::shared_ptr<FaultWatch> fault_;
+  std::shared_ptr<FaultLog> faults_;
+  FaultLog::Sites fault_sites_;
   // The memory that the executable names. It is kept even if the buffer has moved on.
   std::vector<Memory> bound_;
   // After all memory, so that it is destroyed first.

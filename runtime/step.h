@@ -59,8 +59,8 @@ class Step {
   // Runs the step on the CPU; queues it on a GPU.
   //
   // A replay that meets a bad index leaves the state as it was and gives kOutOfRange: from here on
-  // the CPU, and on a GPU from the next call that synchronises. Replays of this step that are
-  // queued before that call leave the state alone too.
+  // the CPU, and on a GPU from the next call that synchronises, or from State::Poll. The replays
+  // of any step over the state that are queued before then leave it alone too.
   absl::Status Replay();
 
   // The latest replay's result. Synchronises first.

@@ -43,7 +43,7 @@ std::vector<Flag> FlagsFor(Options& options) {
       {"--target", "cpu|cuda", &options.target,
        "Where the step will run (default: cuda with --cuda-arch, else cpu)."},
       {"--cuda-arch", "ARCH", &options.cuda_arch,
-       "The oldest GPU to run on, from sm_75 to sm_120 (default: sm_80)."},
+       "The oldest GPU to run on, sm_75 or any later one (default: sm_80)."},
       {"--cpu-arch", "ARCH", &options.cpu_arch,
        "x86-64-v2, -v3, -v4 or aarch64 (default: this machine's)."},
       {"--precision", "P", &options.precision, "64, 32 or bf16-mixed (default: as written)."},

@@ -27,7 +27,7 @@ An artifact holds native code: trust it as you would a program.
 
   argand-run mlp.argand --data train.safetensors --steps 1000 --save weights.safetensors
 
-S, D and E are each a safetensors file, a directory of NAME.npy files, or one .npy file where
+S, D, E and T are each a safetensors file, a directory of NAME.npy files, or one .npy file where
 there is only one tensor to give. State and data are converted to the step's dtypes, unless
 that would lose a fraction or an imaginary part.
 
@@ -46,6 +46,7 @@ struct Options {
   std::string save;
   std::string expect;
   Tolerance tolerance;
+  std::string tolerances;
   int64_t threads = 0;
   bool no_graph = false;
   std::string profile;
@@ -76,6 +77,8 @@ std::vector<Flag> FlagsFor(Options& options) {
       {"--atol", "X", &options.tolerance.absolute, "For --expect (default: 1e-8)."},
       {"--ptol", "X", &options.tolerance.of_peak,
        "For --expect: also allow X times the tensor's largest |expected|."},
+      {"--tolerances", "T", &options.tolerances,
+       "For --expect: tensors, by name, that allow each element so much more."},
       {"--threads", "N", &options.threads, "CPU threads (default: one for each usable core)."},
       {"--no-graph", "", &options.no_graph, "Run the nodes one by one; the bits are the same."},
       {"--profile", "T.json", &options.profile,
@@ -207,8 +210,11 @@ absl::Status CheckResults(const Options& options, const NamedArrays& results) {
   std::vector<std::string> names;
   for (const auto& [name, value] : results) names.push_back(name);
   ARGAND_ASSIGN_OR_RETURN(const NamedArrays expected, ReadTensors(options.expect, names));
-  ARGAND_RETURN_IF_ERROR(
-      WithContext(Compare(results, expected, options.tolerance), options.expect));
+  Tolerance tolerance = options.tolerance;
+  if (!options.tolerances.empty()) {
+    ARGAND_ASSIGN_OR_RETURN(tolerance.of_elements, ReadTensors(options.tolerances, names));
+  }
+  ARGAND_RETURN_IF_ERROR(WithContext(Compare(results, expected, tolerance), options.expect));
   std::cout << "all " << expected.size() << " tensors in " << options.expect << " agree\n";
   return absl::OkStatus();
 }

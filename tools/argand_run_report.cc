@@ -56,16 +56,33 @@ int64_t IntegerAt(const Array& array, int64_t index) {
 
 bool Identical(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
-// The error as a multiple of what is allowed.
-double Excess(const Array& actual, const Array& expected, int64_t index, Tolerance tolerance) {
-  if (!IsInexact(actual.dtype()) && !IsInexact(expected.dtype())) {
-    return IntegerAt(actual, index) == IntegerAt(expected, index) ? 0 : kInfinity;
-  }
+// The error as a multiple of what is allowed: `own`, and for floats `shared` too.
+double Excess(const Array& actual, const Array& expected, int64_t index, double own,
+              double shared) {
+  if (own == kInfinity) return 0;
   const C128 a = actual.at(index);
   const C128 e = expected.at(index);
+  if (!IsInexact(actual.dtype()) && !IsInexact(expected.dtype())) {
+    if (IntegerAt(actual, index) == IntegerAt(expected, index)) return 0;
+    return std::max(std::abs(a - e), 1.0) / own;
+  }
   if (Identical(a.real(), e.real()) && Identical(a.imag(), e.imag())) return 0;
-  const double excess = std::abs(a - e) / (tolerance.absolute + tolerance.relative * std::abs(e));
+  const double excess = std::abs(a - e) / (own + shared);
   return std::isnan(excess) ? kInfinity : excess;
+}
+
+absl::Status CheckOwnTolerances(const NamedArrays& tolerances, const NamedArrays& expected) {
+  for (const auto& [name, own] : tolerances) {
+    const auto found = expected.find(name);
+    bool fits =
+        found != expected.end() && found->second.shape() == own.shape() && !IsComplex(own.dtype());
+    for (int64_t i = 0, count = own.size(); fits && i < count; ++i) fits = own.at(i).real() >= 0;
+    if (fits) continue;
+    return InvalidArgument(
+        "the tolerances '", name, "' (", own.type_name(),
+        ") must be real, at least 0, and shaped as an expected tensor of that name");
+  }
+  return absl::OkStatus();
 }
 
 double Peak(const Array& array) {
@@ -155,8 +172,10 @@ std::string FormatElement(const Array& array, int64_t index) {
   return absl::StrFormat("%.*g%+.*gi", digits, value.real(), digits, value.imag());
 }
 
-absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tolerance tolerance) {
+absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected,
+                     const Tolerance& tolerance) {
   if (expected.empty()) return InvalidArgument("there are no tensors to compare");
+  ARGAND_RETURN_IF_ERROR(CheckOwnTolerances(tolerance.of_elements, expected));
   int64_t wrong = 0;
   double worst_excess = 0;
   std::string worst;
@@ -168,15 +187,19 @@ absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tol
       return InvalidArgument("'", name, "' is ", got.type_name(), ", but ", wanted.type_name(),
                              " was expected");
     }
-    const Tolerance own{tolerance.relative, tolerance.absolute + tolerance.of_peak * Peak(wanted)};
+    const double absolute = tolerance.absolute + tolerance.of_peak * Peak(wanted);
+    const auto owns = tolerance.of_elements.find(name);
     for (int64_t i = 0, count = got.size(); i < count; ++i) {
-      const double excess = Excess(got, wanted, i, own);
+      const double own = owns == tolerance.of_elements.end() ? 0 : std::abs(owns->second.at(i));
+      const double excess =
+          Excess(got, wanted, i, own, absolute + tolerance.relative * std::abs(wanted.at(i)));
       if (excess <= 1) continue;
       ++wrong;
       if (excess <= worst_excess) continue;
       worst_excess = excess;
       worst = absl::StrCat(ElementName(name, got.shape(), i), " is ", FormatElement(got, i),
                            ", but ", FormatElement(wanted, i), " was expected");
+      if (own > 0) absl::StrAppend(&worst, " to within ", own);
     }
   }
   if (wrong == 0) return absl::OkStatus();

@@ -37,14 +37,18 @@ std::string DescribeRun(const std::string& device, int64_t steps, double seconds
 std::string FormatElement(const Array& array, int64_t index);
 
 // An element agrees if |actual - expected| <= absolute + relative * |expected| + of_peak * the
-// tensor's largest finite |expected|. Integers must be equal, and so must infinities and NaNs.
+// tensor's largest finite |expected| + its own tolerance. Only that last term applies to integers.
+// Infinities and NaNs must be equal, unless it is infinite.
 struct Tolerance {
   double relative = 1e-5;
   double absolute = 1e-8;
   double of_peak = 0;
+  // For any of the expected tensors, by name and in its shape.
+  NamedArrays of_elements;
 };
 
 // Fails, naming the worst element of all, unless each of `expected` agrees with its namesake.
-absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected, Tolerance tolerance);
+absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected,
+                     const Tolerance& tolerance);
 
 }  // namespace argand

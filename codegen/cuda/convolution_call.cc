@@ -1,5 +1,6 @@
 #include "codegen/cuda/convolution_call.h"
 
+#include "codegen/cuda/direct_convolution.h"
 #include "codegen/cuda/product_call.h"
 #include "ir/convolution.h"
 
@@ -16,7 +17,8 @@ mlir::Value StoredAs(ir::FusionOp fusion, mlir::Value value) {
 
 }  // namespace
 
-mlir::LogicalResult DescribeConvolution(ir::ConvolutionOp op, const Placement& placement,
+mlir::LogicalResult DescribeConvolution(ir::ConvolutionOp op, const std::string& symbol,
+                                        const Placement& placement, KernelModule& kernels,
                                         schema::NodeT& node) {
   auto fusion = cast<ir::FusionOp>(op->getParentOp());
   for (const ConvolutionRole role : ir::kTiedRoles) {
@@ -37,6 +39,9 @@ mlir::LogicalResult DescribeConvolution(ir::ConvolutionOp op, const Placement& p
   call.padding = op.getPadding();
   call.dilations = op.getDilations();
   call.groups = op.getGroups();
+  if (std::optional<schema::CudaKernelT> direct = AddDirectConvolution(call, symbol, kernels)) {
+    call.direct = std::make_unique<schema::CudaKernelT>(*std::move(direct));
+  }
   node.work.Set(std::move(call));
   return mlir::success();
 }

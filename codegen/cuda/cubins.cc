@@ -8,27 +8,32 @@
 
 #include "support/file.h"
 #include "support/memory_file.h"
+#include "support/site_packages.h"
 #include "support/status.h"
 
 namespace argand::codegen::cuda {
 namespace {
 
-// Empty if there is none.
-absl::StatusOr<std::string> FindPtxas() {
+// In the order to try them in.
+absl::StatusOr<std::vector<std::string>> FindAssemblers() {
+  std::vector<std::string> found;
   if (const char* chosen = std::getenv("ARGAND_PTXAS")) {
-    if (*chosen == '\0') return "";
+    if (*chosen == '\0') return found;
     const llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName(chosen);
-    if (path && llvm::sys::fs::can_execute(*path)) return *path;
+    if (path && llvm::sys::fs::can_execute(*path)) return std::vector{*path};
     return InvalidArgument("ARGAND_PTXAS is '", chosen, "', which is no program");
   }
-  if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName("ptxas")) return *path;
-  for (const char* toolkit :
-       std::array<const char*, 2>{std::getenv("CUDA_HOME"), "/usr/local/cuda"}) {
-    if (toolkit == nullptr) continue;
-    std::string path = absl::StrCat(toolkit, "/bin/ptxas");
-    if (llvm::sys::fs::can_execute(path)) return path;
+  if (llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName("ptxas"))
+    found.push_back(*path);
+  // Triton has one for older GPUs, and ptxas-blackwell.
+  for (const char* pattern :
+       {"nvidia/*/bin/ptxas", "torch/bin/ptxas", "triton/backends/nvidia/bin/ptxas*"}) {
+    llvm::append_range(found, FindInSitePackages(pattern));
   }
-  return "";
+  for (const std::string& toolkit : FoldersIn("CUDA_HOME")) found.push_back(toolkit + "/bin/ptxas");
+  found.emplace_back("/usr/local/cuda/bin/ptxas");
+  std::erase_if(found, [](const std::string& path) { return !llvm::sys::fs::can_execute(path); });
+  return found;
 }
 
 // Fails with kInvalidArgument if ptxas refuses.
@@ -49,25 +54,30 @@ absl::StatusOr<std::string> RunPtxas(const std::string& ptxas, const std::string
                          absl::StripAsciiWhitespace(failure));
 }
 
-// Empty if this ptxas is too old or too new for the GPU, or too old for the PTX's version.
-absl::StatusOr<std::string> Assemble(const std::string& ptxas, const std::string& architecture,
-                                     std::string_view ptx) {
-  absl::StatusOr<std::string> cubin = RunPtxas(ptxas, architecture, ptx);
-  if (!absl::IsInvalidArgument(cubin.status())) return cubin;
+// Passes over a ptxas that is too old or too new for the GPU, or too old for the PTX's version.
+// Empty if all are.
+absl::StatusOr<std::string> Assemble(std::span<const std::string> assemblers,
+                                     const std::string& architecture, std::string_view ptx) {
   const std::string_view header = ptx.substr(0, ptx.find('\n', ptx.find(".address_size")));
-  return RunPtxas(ptxas, architecture, header).ok() ? cubin : "";
+  for (const std::string& ptxas : assemblers) {
+    absl::StatusOr<std::string> cubin = RunPtxas(ptxas, architecture, ptx);
+    if (!absl::IsInvalidArgument(cubin.status()) || RunPtxas(ptxas, architecture, header).ok()) {
+      return cubin;
+    }
+  }
+  return "";
 }
 
 }  // namespace
 
 absl::Status AddCubins(std::span<const std::string> architectures, schema::ProgramT& program) {
-  ARGAND_ASSIGN_OR_RETURN(const std::string ptxas, FindPtxas());
+  ARGAND_ASSIGN_OR_RETURN(const std::vector<std::string> assemblers, FindAssemblers());
   const std::string ptx(program.code.begin(), program.code.end());
-  if (ptxas.empty() || ptx.find(".entry") == std::string::npos) return absl::OkStatus();
+  if (assemblers.empty() || ptx.find(".entry") == std::string::npos) return absl::OkStatus();
   std::vector<std::future<absl::StatusOr<std::string>>> runs;
   for (const std::string& architecture : architectures) {
-    runs.push_back(
-        std::async(std::launch::async, Assemble, ptxas, architecture, std::string_view(ptx)));
+    runs.push_back(std::async(std::launch::async, Assemble, std::span(assemblers), architecture,
+                              std::string_view(ptx)));
   }
   for (auto [architecture, run] : llvm::zip_equal(architectures, runs)) {
     ARGAND_ASSIGN_OR_RETURN(const std::string image, run.get());

@@ -9,9 +9,9 @@
 
 namespace argand::codegen::cuda {
 
-// Assembles the program's PTX for each of `architectures` that ptxas knows, if there is a ptxas.
-// ARGAND_PTXAS names it, or if empty says that there is none. Otherwise it is looked for on PATH,
-// under CUDA_HOME and in the toolkit's usual place.
+// Assembles the program's PTX for each of `architectures` that some ptxas knows. ARGAND_PTXAS names
+// the one to use, or if empty says that there is none. Otherwise they are looked for on PATH, among
+// pip's packages, under CUDA_HOME and in the toolkit's usual place.
 absl::Status AddCubins(std::span<const std::string> architectures, schema::ProgramT& program);
 
 }  // namespace argand::codegen::cuda

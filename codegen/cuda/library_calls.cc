@@ -58,7 +58,7 @@ mlir::LogicalResult DescribeLibraryCall(const ir::Kernel& kernel, const std::str
     while (auto reshape = result.getDefiningOp<ir::ReshapeOp>()) result = reshape.getX();
     mlir::Operation* op = result.getDefiningOp();
     if (auto convolution = dyn_cast_if_present<ir::ConvolutionOp>(op)) {
-      return DescribeConvolution(convolution, placement, node);
+      return DescribeConvolution(convolution, symbol, placement, kernels, node);
     }
     if (auto fft = dyn_cast_if_present<ir::FftOp>(op)) {
       return DescribeFftCall(fusion, fft, placement, node);

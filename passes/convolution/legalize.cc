@@ -3,6 +3,7 @@
 #include "ir/convolution.h"
 #include "passes/convolution/products.h"
 #include "passes/convolution/shapes.h"
+#include "passes/matmul_choice.h"
 
 namespace argand::passes {
 namespace {
@@ -45,14 +46,34 @@ Val AsReal(ir::ConvolutionOp op, Val lhs, Val rhs) {
   return Complex(re, part(0, 1) + part(1, 0));
 }
 
+// Asked of a draft that lies outside the graph.
+bool WouldCallCublas(ir::ConvolutionOp op, const Machine& machine) {
+  mlir::Block draft;
+  mlir::OpBuilder at_end(op.getContext());
+  at_end.setInsertionPointToEnd(&draft);
+  ir::Builder builder(op.getLoc(), at_end);
+  AsMatmuls(op, builder(op.getLhs()), builder(op.getRhs()), machine);
+  return llvm::any_of(draft.getOps<ir::MatmulOp>(),
+                      [&](ir::MatmulOp matmul) { return IsLibraryCall(matmul, machine); });
+}
+
+// An ungrouped 1 by 1 convolution is a product, which would be rounded as products are. It must not
+// be rounded more than a convolution may, nor lose the tensor cores where its size calls for them.
+bool NeedsCudnn(ir::ConvolutionOp op, const Machine& machine, Tf32 tf32) {
+  if (!IsPointwise(op) || op.getGroups() > 1) return true;
+  if (RealOf(ir::DTypeOf(op)) != DType::kF32 || tf32.products == tf32.convolutions) return false;
+  return tf32.products || WouldCallCublas(op, machine);
+}
+
 }  // namespace
 
-Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machine& machine) {
+Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machine& machine,
+                        Tf32 tf32) {
   const Val lhs = builder(op.getLhs());
   const Val rhs = builder(op.getRhs());
   if (rhs.size() == 0 || ir::SizeOf(op) == 0) return {};
   const DType dtype = lhs.dtype();
-  if (machine.is_gpu && IsInexact(dtype) && (!IsPointwise(op) || op.getGroups() > 1)) {
+  if (machine.is_gpu && IsInexact(dtype) && NeedsCudnn(op, machine, tf32)) {
     return IsComplex(dtype) ? AsReal(op, lhs, rhs) : Val();
   }
   if (!IsFloat(dtype) || ByteSize(dtype) > 2) return AsMatmuls(op, lhs, rhs, machine);

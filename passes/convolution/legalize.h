@@ -6,7 +6,14 @@
 
 namespace argand::passes {
 
+// What may round the factors of f32 and c64 to TF32.
+struct Tf32 {
+  bool products = false;
+  bool convolutions = false;
+};
+
 // Null for one that is left to cuDNN.
-ir::Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machine& machine);
+ir::Val LegalizeConvolution(ir::Builder& builder, ir::ConvolutionOp op, const Machine& machine,
+                            Tf32 tf32);
 
 }  // namespace argand::passes

@@ -110,7 +110,11 @@ absl::Status VerifyWork(const schema::NodeT& node, schema::Target target) {
     if (const auto* kernel = work.AsCudaKernel()) {
       return VerifyCudaKernel(*kernel, node.operands.size());
     }
-    if (const auto* call = work.AsConvolution()) return VerifyConvolution(*call, node.operands);
+    if (const auto* call = work.AsConvolution()) {
+      ARGAND_RETURN_IF_ERROR(VerifyConvolution(*call, node.operands));
+      return call->direct ? VerifyCudaKernel(*call->direct, node.operands.size())
+                          : absl::OkStatus();
+    }
     if (const auto* gemm = work.AsGemm()) return VerifyGemm(*gemm, node.operands);
     if (const auto* fft = work.AsFft()) return VerifyFft(*fft, node.operands);
     if (const auto* gemv = work.AsGemv()) return VerifyGemv(*gemv, node.operands);

@@ -39,6 +39,9 @@ absl::Status VerifyConvolution(const schema::ConvolutionT& c,
   if (c.dtype > schema::DType::MAX || !IsFloat(dtype) || c.role > MAX) {
     return InvalidArgument("a convolution needs a real float dtype and a known role");
   }
+  if (c.direct && c.direct->operand_table) {
+    return InvalidArgument("a direct convolution takes no operand table");
+  }
   if (!ShapesAgree(c)) return InvalidArgument("a convolution's shapes and options do not agree");
   const std::array tensors = {std::pair(Input, &c.input), std::pair(Weight, &c.weight),
                               std::pair(Output, &c.output)};

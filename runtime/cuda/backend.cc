@@ -1,6 +1,7 @@
 #include "runtime/cuda/backend.h"
 
 #include "runtime/cuda/context.h"
+#include "runtime/cuda/downloader.h"
 #include "runtime/cuda/executable.h"
 #include "runtime/cuda/nccl.h"
 #include "runtime/cuda/uploader.h"
@@ -63,6 +64,10 @@ class CudaBackend final : public Backend {
                             AddressOf(source), bytes, context_->queue());
   }
 
+  absl::StatusOr<std::unique_ptr<Downloader>> NewDownloader(int64_t bytes, int64_t slots) override {
+    return CreateDownloader(context_, bytes, slots);
+  }
+
   // One event serves all calls, since a wait takes the event as it is at that moment.
   absl::Status Order(StreamOrder order, void* stream) override {
     const Context::Scope scope(*context_);
@@ -109,7 +114,7 @@ struct Parts {
   std::unique_ptr<Nccl> nccl;
 };
 
-absl::StatusOr<Parts> OpenParts(int ordinal, const Group* group) {
+absl::StatusOr<Parts> OpenParts(int ordinal, const Group* group, const FrameworkHooks& framework) {
   ARGAND_ASSIGN_OR_RETURN(const Driver* const driver, Driver::Get());
   std::unique_ptr<Nccl> nccl;
   if (group != nullptr) {
@@ -117,7 +122,7 @@ absl::StatusOr<Parts> OpenParts(int ordinal, const Group* group) {
     ARGAND_ASSIGN_OR_RETURN(nccl, Nccl::Load());
   }
   ARGAND_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context,
-                          Context::Retain(*driver, ordinal));
+                          Context::Retain(*driver, ordinal, framework));
   ARGAND_ASSIGN_OR_RETURN(Uploader uploader, Uploader::Create(context));
   return Parts{context, std::move(uploader), std::move(nccl)};
 }
@@ -125,8 +130,9 @@ absl::StatusOr<Parts> OpenParts(int ordinal, const Group* group) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
-                                                     const std::shared_ptr<Group>& group) {
-  absl::StatusOr<Parts> parts = OpenParts(ordinal, group.get());
+                                                     const std::shared_ptr<Group>& group,
+                                                     const FrameworkHooks& framework) {
+  absl::StatusOr<Parts> parts = OpenParts(ordinal, group.get(), framework);
   ARGAND_RETURN_IF_ERROR(group != nullptr ? FirstFailure(*group, parts.status()) : parts.status());
   if (group != nullptr) ARGAND_RETURN_IF_ERROR(parts->context->Join(group, std::move(parts->nccl)));
   return std::make_shared<CudaBackend>(parts->context, std::move(parts->uploader), group);

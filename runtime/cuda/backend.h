@@ -6,6 +6,7 @@
 namespace argand::cuda {
 
 absl::StatusOr<std::shared_ptr<Backend>> OpenBackend(int ordinal,
-                                                     const std::shared_ptr<Group>& group);
+                                                     const std::shared_ptr<Group>& group,
+                                                     const FrameworkHooks& framework = {});
 
 }  // namespace argand::cuda

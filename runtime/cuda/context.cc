@@ -20,14 +20,15 @@ Context::Scope::~Scope() {
   if (pushed_) driver_.CtxPopCurrent(&popped);
 }
 
-absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, int ordinal) {
+absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, int ordinal,
+                                                         FrameworkHooks framework) {
   int count = 0;
   ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver, DeviceGetCount, &count));
   if (ordinal < 0 || ordinal >= count) {
     return absl::UnavailableError(
         absl::StrCat("there is no CUDA device ", ordinal, ": this machine has ", count));
   }
-  std::shared_ptr<Context> self(new Context(driver, ordinal));
+  std::shared_ptr<Context> self(new Context(driver, ordinal, std::move(framework)));
   ARGAND_RETURN_IF_ERROR(self->Describe());
   ARGAND_RETURN_IF_ERROR(
       ARGAND_CUDA_CALL(driver, DevicePrimaryCtxRetain, &self->context_, self->device_));
@@ -39,7 +40,8 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Retain(const Driver& driver, i
   return self;
 }
 
-Context::Context(const Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {}
+Context::Context(const Driver& driver, int ordinal, FrameworkHooks framework)
+    : driver_(driver), ordinal_(ordinal), framework_(std::move(framework)) {}
 
 Context::~Context() {
   if (queue_ != nullptr) {
@@ -104,14 +106,41 @@ std::unique_lock<std::recursive_mutex> Context::SettleCollectives() const {
 absl::StatusOr<Memory> Context::Allocate(int64_t bytes) {
   const Scope scope(*this);
   const auto settled = SettleCollectives();
-  CUdeviceptr address = 0;
-  const absl::Status status =
-      ARGAND_CUDA_CALL(driver_, MemAlloc, &address, std::max<int64_t>(bytes, 1));
+  const int64_t size = std::max<int64_t>(bytes, 1);
+  absl::StatusOr<Memory> memory =
+      framework_.allocate ? AllocateFromFramework(size) : AllocateFromDriver(size);
   ARGAND_RETURN_IF_ERROR(
-      WithContext(status, absl::StrCat("cannot allocate ", bytes, " bytes on ", name_)));
+      WithContext(memory.status(), absl::StrCat("cannot allocate ", bytes, " bytes on ", name_)));
+  return memory;
+}
+
+absl::StatusOr<Memory> Context::AllocateFromDriver(int64_t bytes) {
+  CUdeviceptr address = 0;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, MemAlloc, &address, bytes));
   return Own(reinterpret_cast<void*>(address), [this](void* data) {
     driver_.StreamSynchronize(queue_);
     driver_.MemFree(AddressOf(data));
+  });
+}
+
+absl::StatusOr<Memory> Context::AllocateFromFramework(int64_t bytes) {
+  ARGAND_ASSIGN_OR_RETURN(Memory lent, framework_.allocate(bytes));
+  ARGAND_RETURN_IF_ERROR(CheckAlignment(lent.get(), 256));
+  // Not by Own: giving it back may take a lock of the framework's, which comes before CaptureMutex.
+  return Memory(lent.get(), [self = shared_from_this(), lent](void*) mutable {
+    self->Synchronize().IgnoreError();
+    lent.reset();
+  });
+}
+
+absl::StatusOr<Memory> Context::AllocatePinned(int64_t bytes) {
+  const Scope scope(*this);
+  const auto settled = SettleCollectives();
+  void* pinned = nullptr;
+  ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, MemHostAlloc, &pinned, bytes, 0));
+  return Own(pinned, [this](void* data) {
+    driver_.StreamSynchronize(queue_);
+    driver_.MemFreeHost(data);
   });
 }
 

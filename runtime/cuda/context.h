@@ -37,7 +37,8 @@ class Context : public std::enable_shared_from_this<Context> {
     bool pushed_;
   };
 
-  static absl::StatusOr<std::shared_ptr<Context>> Retain(const Driver& driver, int ordinal);
+  static absl::StatusOr<std::shared_ptr<Context>> Retain(const Driver& driver, int ordinal,
+                                                         FrameworkHooks framework);
   ~Context();
 
   // Every rank calls this, once.
@@ -66,8 +67,14 @@ class Context : public std::enable_shared_from_this<Context> {
   // While the lock is held, no collective is in flight. Without a group this does nothing.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> SettleCollectives() const;
 
+  // Held during a capture, and taken before CaptureMutex.
+  [[nodiscard]] std::shared_ptr<void> PauseOtherThreads() const {
+    return framework_.pause_threads ? framework_.pause_threads() : nullptr;
+  }
+
   // Freeing waits for the queue.
   absl::StatusOr<Memory> Allocate(int64_t bytes);
+  absl::StatusOr<Memory> AllocatePinned(int64_t bytes);
 
   // These need a Scope.
   absl::StatusOr<Owned<CUstream>> NewStream();
@@ -85,11 +92,14 @@ class Context : public std::enable_shared_from_this<Context> {
   }
 
  private:
-  Context(const Driver& driver, int ordinal);
+  Context(const Driver& driver, int ordinal, FrameworkHooks framework);
   absl::Status Describe();
+  absl::StatusOr<Memory> AllocateFromDriver(int64_t bytes);
+  absl::StatusOr<Memory> AllocateFromFramework(int64_t bytes);
 
   const Driver& driver_;
   int ordinal_;
+  FrameworkHooks framework_;
   CUdevice device_ = 0;
   std::string name_;
   CUuuid uuid_{};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <map>
+#include <set>
 
 #include "runtime/library.h"
 #include "support/array.h"
@@ -43,7 +44,7 @@ namespace {
 
 struct Functions {
   absl::Status Load() {
-    Library library({"libcudnn.so.9"});
+    Library library = Library::OfToolkit({"libcudnn.so.9"});
     ARGAND_RETURN_IF_ERROR(library.CheckOpen("cuDNN"));
 #define ARGAND_BIND(name) library.Bind(name, "cudnn" #name);
     ARGAND_DNN_FUNCTIONS(ARGAND_BIND)
@@ -53,7 +54,10 @@ struct Functions {
 
   absl::Status Check(cudnnStatus_t status, const char* call) const {
     if (status == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
-    return absl::InternalError(absl::StrCat(call, " failed with ", GetErrorString(status)));
+    // Codes have their category in the thousands.
+    const bool is_unsupported = status / 1000 * 1000 == CUDNN_STATUS_NOT_SUPPORTED;
+    return {is_unsupported ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInternal,
+            absl::StrCat(call, " failed with ", GetErrorString(status))};
   }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the name is being declared.
@@ -62,8 +66,10 @@ struct Functions {
 #undef ARGAND_DECLARE
 };
 
+// cuDNN ranks pairs of an algorithm and a math type, each with a workspace of its own.
 struct Algorithm {
   int number;
+  cudnnMathType_t math;
   size_t workspace_bytes;
 };
 
@@ -84,6 +90,14 @@ cudnnDataType_t TypeOf(schema::DType dtype) {
 cudnnMathType_t MathOf(const schema::ConvolutionT& c) {
   if (c.dtype < schema::DType::F32) return CUDNN_TENSOR_OP_MATH;
   return c.dtype == schema::DType::F32 && !c.tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+}
+
+// The math type to run a candidate with: its own, unless that would round f32 more than is allowed.
+// ALLOW_CONVERSION rounds it to f16.
+cudnnMathType_t Permitted(cudnnMathType_t offered, const schema::ConvolutionT& c) {
+  const bool may_round = c.tf32 && offered != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+  return c.dtype != schema::DType::F32 || may_round || offered == CUDNN_FMA_MATH ? offered
+                                                                                 : MathOf(c);
 }
 
 // cuDNN needs two spatial axes, so a single one gets a neighbour before it, with the number `unit`.
@@ -107,14 +121,18 @@ class LoadedDnn final : public Dnn {
     Plan& plan = plans_[&convolution];
     ARGAND_RETURN_IF_ERROR(Describe(convolution, plan));
     ARGAND_ASSIGN_OR_RETURN(const std::vector<Algorithm> algorithms,
-                            ListAlgorithms(convolution.role, plan));
+                            ListAlgorithms(convolution, plan));
     // One that the heuristics offer may still refuse to run, or want more memory than there is.
     absl::Status status =
         absl::UnimplementedError("cuDNN has no deterministic algorithm for a convolution");
     for (const Algorithm& algorithm : algorithms) {
       plan.algorithm = algorithm.number;
-      status = GrowWorkspace(algorithm.workspace_bytes);
-      if (status.ok()) status = WarmUp(convolution);
+      ARGAND_RETURN_IF_ERROR(SetMath(plan, algorithm.math));
+      if (const absl::Status grown = GrowWorkspace(algorithm.workspace_bytes); !grown.ok()) {
+        status = absl::UnimplementedError(grown.message());
+        continue;
+      }
+      status = WarmUp(convolution);
       if (status.ok()) break;
     }
     return status;
@@ -175,8 +193,9 @@ class LoadedDnn final : public Dnn {
   absl::Status Describe(const schema::ConvolutionT& c, Plan& plan) {
     for (const Shape* shape : {&c.input, &c.weight, &c.output}) {
       if (ElementCount(*shape) <= INT_MAX) continue;
-      return InvalidArgument("cuDNN takes up to ", INT_MAX, " elements, but a convolution has ",
-                             TypeName(static_cast<DType>(c.dtype), *shape));
+      return absl::UnimplementedError(absl::StrCat("cuDNN takes up to ", INT_MAX,
+                                                   " elements, but a convolution has ",
+                                                   TypeName(static_cast<DType>(c.dtype), *shape)));
     }
     ARGAND_RETURN_IF_ERROR(DescribeTensor(c, c.input, plan.input));
     ARGAND_RETURN_IF_ERROR(DescribeTensor(c, c.output, plan.output));
@@ -194,58 +213,67 @@ class LoadedDnn final : public Dnn {
                         AsInts(c.dilations, c, 1).data(), CUDNN_CROSS_CORRELATION,
                         TypeOf(std::max(c.dtype, schema::DType::F32))));
     ARGAND_RETURN_IF_ERROR(ARGAND_DNN_CALL(SetConvolutionGroupCount, plan.sliding.get(), c.groups));
-    return ARGAND_DNN_CALL(SetConvolutionMathType, plan.sliding.get(), MathOf(c));
+    return SetMath(plan, MathOf(c));
   }
 
-  absl::StatusOr<std::vector<Algorithm>> ListAlgorithms(schema::ConvolutionRole role,
+  absl::Status SetMath(const Plan& plan, cudnnMathType_t math) const {
+    return ARGAND_DNN_CALL(SetConvolutionMathType, plan.sliding.get(), math);
+  }
+
+  absl::StatusOr<std::vector<Algorithm>> ListAlgorithms(const schema::ConvolutionT& c,
                                                         const Plan& plan) const {
-    if (role == schema::ConvolutionRole::Output) {
+    if (c.role == schema::ConvolutionRole::Output) {
       return List<cudnnConvolutionFwdAlgoPerf_t>(
-          dnn_.GetConvolutionForwardAlgorithm_v7, dnn_.GetConvolutionForwardWorkspaceSize,
+          c, plan, dnn_.GetConvolutionForwardAlgorithm_v7, dnn_.GetConvolutionForwardWorkspaceSize,
           plan.input.get(), plan.weight.get(), plan.sliding.get(), plan.output.get());
     }
-    if (role == schema::ConvolutionRole::Input) {
+    if (c.role == schema::ConvolutionRole::Input) {
       return List<cudnnConvolutionBwdDataAlgoPerf_t>(
-          dnn_.GetConvolutionBackwardDataAlgorithm_v7, dnn_.GetConvolutionBackwardDataWorkspaceSize,
-          plan.weight.get(), plan.output.get(), plan.sliding.get(), plan.input.get());
+          c, plan, dnn_.GetConvolutionBackwardDataAlgorithm_v7,
+          dnn_.GetConvolutionBackwardDataWorkspaceSize, plan.weight.get(), plan.output.get(),
+          plan.sliding.get(), plan.input.get());
     }
-    return List<cudnnConvolutionBwdFilterAlgoPerf_t>(dnn_.GetConvolutionBackwardFilterAlgorithm_v7,
-                                                     dnn_.GetConvolutionBackwardFilterWorkspaceSize,
-                                                     plan.input.get(), plan.output.get(),
-                                                     plan.sliding.get(), plan.weight.get());
+    return List<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        c, plan, dnn_.GetConvolutionBackwardFilterAlgorithm_v7,
+        dnn_.GetConvolutionBackwardFilterWorkspaceSize, plan.input.get(), plan.output.get(),
+        plan.sliding.get(), plan.weight.get());
   }
 
   // The deterministic algorithms: those with a modest workspace, best first, and then the others,
   // least first. The ranking is by cuDNN's heuristics: timing would choose differently on each run.
   template <typename Candidate, typename Rank, typename Measure, typename... Descriptors>
-  absl::StatusOr<std::vector<Algorithm>> List(Rank rank, Measure measure,
+  absl::StatusOr<std::vector<Algorithm>> List(const schema::ConvolutionT& c, const Plan& plan,
+                                              Rank rank, Measure measure,
                                               Descriptors... descriptors) const {
     constexpr size_t kModestBytes = size_t{256} << 20;
-    std::array<Candidate, 16> candidates{};
+    std::array<Candidate, 32> ranked{};
     int count = 0;
-    ARGAND_RETURN_IF_ERROR(dnn_.Check(
-        rank(handle_.get(), descriptors..., candidates.size(), &count, candidates.data()),
-        "ranking cuDNN's algorithms"));
+    ARGAND_RETURN_IF_ERROR(
+        dnn_.Check(rank(handle_.get(), descriptors..., ranked.size() - 1, &count, ranked.data()),
+                   "ranking cuDNN's algorithms"));
+    // The heuristics need not list all that works. Number 1 is deterministic in each role.
+    ranked[count++] = {.algo = static_cast<decltype(Candidate::algo)>(1),
+                       .status = CUDNN_STATUS_SUCCESS,
+                       .determinism = CUDNN_DETERMINISTIC,
+                       .mathType = MathOf(c)};
     std::vector<Algorithm> algorithms;
-    const auto add = [&](decltype(Candidate::algo) number) {
-      size_t bytes = 0;
-      if (std::ranges::count(algorithms, number, &Algorithm::number) > 0 ||
-          measure(handle_.get(), descriptors..., number, &bytes) != CUDNN_STATUS_SUCCESS) {
-        return;
+    std::set<std::pair<int, cudnnMathType_t>> seen;
+    for (const Candidate& candidate : std::span(ranked).first(count)) {
+      const cudnnMathType_t math = Permitted(candidate.mathType, c);
+      if (candidate.status != CUDNN_STATUS_SUCCESS ||
+          candidate.determinism != CUDNN_DETERMINISTIC ||
+          !seen.emplace(candidate.algo, math).second) {
+        continue;
       }
+      ARGAND_RETURN_IF_ERROR(SetMath(plan, math));
+      size_t bytes = 0;
+      if (measure(handle_.get(), descriptors..., candidate.algo, &bytes) != CUDNN_STATUS_SUCCESS)
+        continue;
       const auto later = std::ranges::find_if(algorithms, [&](const Algorithm& known) {
         return known.workspace_bytes > std::max(bytes, kModestBytes);
       });
-      algorithms.insert(later, {number, bytes});
-    };
-    for (const Candidate& candidate : std::span(candidates).first(count)) {
-      if (candidate.status == CUDNN_STATUS_SUCCESS &&
-          candidate.determinism == CUDNN_DETERMINISTIC) {
-        add(candidate.algo);
-      }
+      algorithms.insert(later, {candidate.algo, math, bytes});
     }
-    // The heuristics need not list all that works. Number 1 is deterministic in each role.
-    add(static_cast<decltype(Candidate::algo)>(1));
     return algorithms;
   }
 

@@ -16,7 +16,7 @@ class Dnn {
   virtual ~Dnn() = default;
 
   // Does all that a capture forbids. Every Prepare comes before the first Submit, and the
-  // convolution must stay where it is.
+  // convolution must stay where it is. Gives kUnimplemented if cuDNN has no deterministic way.
   virtual absl::Status Prepare(const schema::ConvolutionT& convolution) = 0;
   virtual absl::Status Submit(const schema::ConvolutionT& convolution,
                               std::span<void* const> operands) const = 0;

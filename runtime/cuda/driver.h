@@ -32,6 +32,7 @@
   X(GraphLaunch, 10000, "")                \
   X(GraphUpload, 11010, "")                \
   X(Init, 2000, "")                        \
+  X(LaunchHostFunc, 10000, "")             \
   X(LaunchKernel, 4000, "")                \
   X(MemAlloc, 3020, "_v2")                 \
   X(MemFree, 3020, "_v2")                  \

@@ -1,7 +1,10 @@
 #include "runtime/cuda/executable.h"
 
+#include <chrono>
 #include <deque>
+#include <future>
 #include <set>
+#include <thread>
 
 #include "runtime/cuda/branches.h"
 #include "runtime/cuda/communicator.h"
@@ -14,6 +17,8 @@ namespace {
 
 // Each branch that calls a library pays for a workspace.
 constexpr size_t kMaxBranches = 8;
+// The pauses between attempts at a capture double from one to the other, some 4 s in all.
+constexpr std::chrono::milliseconds kFirstPause{1}, kLastPause{2048};
 
 struct Branch {
   Owned<CUstream> stream;
@@ -39,6 +44,22 @@ std::string CallKey(const Node& node) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(description.work.Pack(builder));
   return key.append(reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize());
+}
+
+// Holds the queue up until the result is destroyed, so that the work behind it runs with no gaps
+// where the GPU waits for the host. The host may in turn block on a full queue, hence the limit.
+absl::StatusOr<std::promise<void>> HoldQueue(const Context& context) {
+  std::promise<void> hold;
+  auto released = std::make_unique<std::future<void>>(hold.get_future());
+  const CUhostFn await = [](void* future) {
+    constexpr std::chrono::milliseconds kLongestHold{50};
+    std::unique_ptr<std::future<void>>(static_cast<std::future<void>*>(future))
+        ->wait_for(kLongestHold);
+  };
+  ARGAND_RETURN_IF_ERROR(
+      ARGAND_CUDA_CALL(context.driver(), LaunchHostFunc, context.queue(), await, released.get()));
+  std::ignore = released.release();
+  return hold;
 }
 
 class CudaExecutable final : public Executable {
@@ -93,11 +114,7 @@ class CudaExecutable final : public Executable {
       ARGAND_ASSIGN_OR_RETURN(Owned<CUevent> mark, context_.NewEvent(CU_EVENT_DEFAULT));
       marks_.push_back(std::move(mark));
     }
-    ARGAND_RETURN_IF_ERROR(Record(marks_.front(), context_.queue()));
-    for (size_t node = 0; node < nodes_.size(); ++node) {
-      ARGAND_RETURN_IF_ERROR(LaunchNode(node));
-      ARGAND_RETURN_IF_ERROR(Record(marks_[node + 1], context_.queue()));
-    }
+    ARGAND_RETURN_IF_ERROR(QueueBetweenMarks());
     ARGAND_RETURN_IF_ERROR(context_.Synchronize());
     std::vector<double> ends(nodes_.size());
     for (size_t node = 0; node < nodes_.size(); ++node) {
@@ -110,6 +127,16 @@ class CudaExecutable final : public Executable {
   }
 
  private:
+  absl::Status QueueBetweenMarks() {
+    ARGAND_ASSIGN_OR_RETURN(const std::promise<void> hold, HoldQueue(context_));
+    ARGAND_RETURN_IF_ERROR(Record(marks_.front(), context_.queue()));
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      ARGAND_RETURN_IF_ERROR(LaunchNode(node));
+      ARGAND_RETURN_IF_ERROR(Record(marks_[node + 1], context_.queue()));
+    }
+    return absl::OkStatus();
+  }
+
   // The first branch is where a capture begins and ends. Without a graph it is the only one.
   absl::Status AddBranch() {
     Branch& branch = branches_.emplace_back();
@@ -196,16 +223,33 @@ class CudaExecutable final : public Executable {
     return status;
   }
 
-  // Ends the capture whatever happens, so `graph` may be set after a failure too.
-  absl::Status Capture(CUgraph& graph) {
+  // Ends the capture whatever happens, so `graph` may be set after a failure too. Gives kCancelled
+  // if the driver has invalidated it.
+  absl::Status CaptureOnce(CUgraph& graph) {
+    const std::shared_ptr<void> paused = context_.PauseOtherThreads();
     const std::lock_guard lock(CaptureMutex());
     CUstream origin = branches_.front().stream.get();
-    // In this mode the calls of other threads, such as PyTorch's, cannot break the capture.
+    // In this mode other threads may go on allocating and launching.
     ARGAND_RETURN_IF_ERROR(
         ARGAND_CUDA_CALL(driver_, StreamBeginCapture, origin, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
     absl::Status status = ForkSubmitAndJoin();
-    status.Update(ARGAND_CUDA_CALL(driver_, StreamEndCapture, origin, &graph));
-    return status;
+    const CUresult ended = driver_.StreamEndCapture(origin, &graph);
+    status.Update(driver_.Check(ended, "cuStreamEndCapture"));
+    if (ended != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) return status;
+    return absl::CancelledError(status.message());
+  }
+
+  // In every mode, a thread that waits for the whole GPU invalidates the capture.
+  absl::Status Capture(CUgraph& graph) {
+    absl::Status status = CaptureOnce(graph);
+    for (auto pause = kFirstPause; absl::IsCancelled(status) && pause <= kLastPause; pause *= 2) {
+      std::this_thread::sleep_for(pause);
+      status = CaptureOnce(graph);
+    }
+    if (!absl::IsCancelled(status)) return status;
+    return WithContext(status,
+                       "each attempt to capture the step was invalidated, as happens while "
+                       "another thread keeps waiting for the whole GPU");
   }
 
   absl::Status Instantiate() {

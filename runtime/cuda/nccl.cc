@@ -30,7 +30,7 @@ struct Functions {
 absl::Status Bind(Functions& functions) {
   // To register a captured buffer, NCCL may wait for the other ranks. But a rank can capture alone.
   setenv("NCCL_GRAPH_REGISTER", "0", /*replace=*/0);
-  Library library({"libnccl.so.2"});
+  Library library = Library::OfToolkit({"libnccl.so.2"});
   ARGAND_RETURN_IF_ERROR(library.CheckOpen("NCCL"));
 #define ARGAND_BIND(name) library.Bind(functions.name, "nccl" #name);
   ARGAND_NCCL_FUNCTIONS(ARGAND_BIND)

@@ -25,10 +25,7 @@ absl::Status LoadedNode::Prepare() {
     case Work::CudaKernel:
       return PrepareKernel(*work.AsCudaKernel());
     case Work::Convolution:
-      if (lane_.dnn == nullptr) {
-        ARGAND_ASSIGN_OR_RETURN(lane_.dnn, Dnn::Create(context_, lane_.stream));
-      }
-      return lane_.dnn->Prepare(*work.AsConvolution());
+      return PrepareConvolution(*work.AsConvolution());
     case Work::Fft:
       return lane_.fft_plans.Prepare(context_, lane_.stream, *work.AsFft());
     case Work::FusedGemm:
@@ -53,6 +50,7 @@ absl::Status LoadedNode::Submit() {
     case Work::CudaKernel:
       return Launch(*work.AsCudaKernel(), table ? std::span(&table, 1) : std::span(operands_));
     case Work::Convolution:
+      if (function_ != nullptr) return Launch(*work.AsConvolution()->direct, operands_);
       return lane_.dnn->Submit(*work.AsConvolution(), operands_);
     case Work::Fft:
       return lane_.fft_plans.Submit(*work.AsFft(), operands_);
@@ -85,6 +83,14 @@ absl::Status LoadedNode::PrepareKernel(const schema::CudaKernelT& kernel) {
   if (module_ == nullptr) return InvalidArgument("the artifact has kernels but no code");
   ARGAND_ASSIGN_OR_RETURN(function_, FindKernel(context_.driver(), module_, kernel));
   return absl::OkStatus();
+}
+
+absl::Status LoadedNode::PrepareConvolution(const schema::ConvolutionT& call) {
+  if (lane_.dnn == nullptr) {
+    ARGAND_ASSIGN_OR_RETURN(lane_.dnn, Dnn::Create(context_, lane_.stream));
+  }
+  const absl::Status status = lane_.dnn->Prepare(call);
+  return absl::IsUnimplemented(status) && call.direct ? PrepareKernel(*call.direct) : status;
 }
 
 absl::Status LoadedNode::PrepareFused(const schema::FusedGemmT& call) {

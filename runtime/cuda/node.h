@@ -45,6 +45,7 @@ class LoadedNode {
  private:
   absl::Status PrepareBlas();
   absl::Status PrepareKernel(const schema::CudaKernelT& kernel);
+  absl::Status PrepareConvolution(const schema::ConvolutionT& call);
   absl::Status PrepareFused(const schema::FusedGemmT& call);
   // For when cuBLASLt has no algorithm.
   absl::Status PrepareUnfused(const schema::FusedGemmT& call);

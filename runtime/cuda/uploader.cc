@@ -21,12 +21,7 @@ absl::StatusOr<Uploader> Uploader::Create(const std::shared_ptr<Context>& contex
   ARGAND_ASSIGN_OR_RETURN(uploader.landed_, owner.NewEvent());
   for (Block& block : uploader.blocks_) {
     ARGAND_ASSIGN_OR_RETURN(block.twin, owner.Allocate(kBlockBytes));
-    void* pinned = nullptr;
-    ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(owner.driver(), MemHostAlloc, &pinned, kBlockBytes, 0));
-    block.pinned = owner.Own(pinned, [&owner](void* data) {
-      owner.driver().StreamSynchronize(owner.queue());
-      owner.driver().MemFreeHost(data);
-    });
+    ARGAND_ASSIGN_OR_RETURN(block.pinned, owner.AllocatePinned(kBlockBytes));
     ARGAND_ASSIGN_OR_RETURN(block.drained, owner.NewEvent());
   }
   return uploader;

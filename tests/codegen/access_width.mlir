@@ -7,6 +7,8 @@
 !small = tensor<999xcomplex<f32>>
 
 // CHECK-LABEL: .entry argand0_0_update(
+// The first load is the fault flag's.
+// CHECK: ld.global.nc.b64
 // CHECK-COUNT-2: ld.global{{(.nc)?.(v4.b32|v2.b64)}}
 // CHECK: st.global.{{v4.b32|v2.b64}}
 func.func @update(%w: !large {argand.state = "w"}, %g: !large {argand.input = "g"})

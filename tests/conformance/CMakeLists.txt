@@ -1,5 +1,5 @@
 argand_library(argand_conformance
-  SOURCES runner.cc bundle/recorder.cc
+  SOURCES runner.cc bundle/recorder.cc bundle/tolerances.cc
   PUBLIC argand GTest::gtest
   PRIVATE argand_test_module)
 target_compile_definitions(argand_conformance PRIVATE ARGAND_HAS_CUDA=$<BOOL:${ARGAND_HAS_CUDA}>)
@@ -38,6 +38,9 @@ argand_test(training_test STAND_IN
 set_property(SOURCE optimizers_test.cc PROPERTY
   COMPILE_DEFINITIONS ARGAND_TORCH_OPTIMIZERS="${CMAKE_CURRENT_SOURCE_DIR}/torch_optimizers.json")
 argand_test(fft_conformance_test STAND_IN SOURCES fft_test.cc LIBRARIES argand_conformance)
+# In these, another thread spoils the first attempt at every capture.
+set_property(TEST convolution_test fft_conformance_test random_graph_test APPEND
+             PROPERTY ENVIRONMENT_MODIFICATION GPUSIM_INTERRUPT=set:1)
 
 add_executable(huge_tensor_test EXCLUDE_FROM_ALL huge_tensor_test.cc)
 target_link_libraries(huge_tensor_test PRIVATE argand_conformance GTest::gmock GTest::gtest_main)

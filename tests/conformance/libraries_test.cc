@@ -5,6 +5,7 @@
 #include "runtime/artifact/schema_generated.h"
 #include "tests/conformance/agreement.h"
 #include "tests/gpusim/probe.h"
+#include "tests/support/setting.h"
 
 namespace argand::conformance {
 namespace {
@@ -28,12 +29,13 @@ class LibraryTest : public AgreementTest {
   // Ends the step, and gives the kind of each of its nodes.
   std::vector<Work> Finish() {
     program.AddEntry("step", outputs);
-    artifact = Compile(program, {.target = DeviceKind::kCuda,
-                                 .tf32 = options.tf32,
-                                 .tf32_convolutions = options.tf32,
-                                 .relu_drops_nan = options.relu_drops_nan,
-                                 .cubins = false})
-                   .value();
+    artifact =
+        Compile(program, {.target = DeviceKind::kCuda,
+                          .tf32 = options.tf32,
+                          .tf32_convolutions = options.tf32_convolutions.value_or(options.tf32),
+                          .relu_drops_nan = options.relu_drops_nan,
+                          .cubins = false})
+            .value();
     std::vector<Work> kinds;
     for (const auto& node : nodes()) kinds.push_back(node->work.type);
     return kinds;
@@ -217,6 +219,94 @@ TEST_P(LibraryTest, Tf32IsOptIn) {
   if (!probe) return;
   options = {.joins_bundle = false, .tf32 = true};
   for (const auto& [name, y] : Run()) EXPECT_EQ(y.at(0).real(), kLarge) << name;
+}
+
+TEST_P(LibraryTest, APointwiseConvolutionIsRoundedAsConvolutionsAre) {
+  Output(Conv(Input(kF32, {4, kLarge, 16, 16}), Input(kF32, {kLarge, kLarge, 1, 1})));
+  ASSERT_THAT(Finish(), ElementsAre(Work::Gemm));
+  for (const bool convolutions : {false, true}) {
+    artifact = Compile(program, {.target = DeviceKind::kCuda,
+                                 .tf32 = !convolutions,
+                                 .tf32_convolutions = convolutions,
+                                 .cubins = false})
+                   .value();
+    ASSERT_EQ(nodes().size(), 1);
+    ASSERT_EQ(nodes()[0]->work.type, Work::Convolution);
+    EXPECT_EQ(nodes()[0]->work.AsConvolution()->tf32, convolutions);
+  }
+}
+
+TEST_P(LibraryTest, ASmallPointwiseConvolutionStaysGeneratedUnderTf32) {
+  options.tf32_convolutions = true;
+  Output(Conv(Input(kF32, {2, 8, 4, 4}), Input(kF32, {8, 8, 1, 1})));
+  EXPECT_THAT(Finish(), ElementsAre(Work::CudaKernel));
+}
+
+// The stand-in has such a convolution only for the math type that its ranking gives.
+TEST_P(LibraryTest, AnAlgorithmRunsWithItsOwnMathType) {
+  Output(Conv(Input(kF16, {1, 4, 5, 5}), Input(kF16, {4, 2, 3, 3}), std::nullopt, {.groups = 2}));
+  Finish();
+  ExpectAgreement(kHalfTolerance);
+  if (probe) EXPECT_GT(probe->LibraryCalls("cudnnConvolutionForward"), 0);
+}
+
+TEST_P(LibraryTest, ConvolutionsThatCudnnLacksAreDoneDirectly) {
+  const auto add = [&](DType dtype, const Shape& input, const Shape& weight,
+                       const ConvOptions& sliding) {
+    const Tensor x = Input(dtype, input), w = Input(dtype, weight);
+    const Tensor y = Conv(x, w, std::nullopt, sliding);
+    Output(y);
+    for (const Tensor& gradient : Vjp(y, Input(dtype, y.shape()), {x, w})) Output(gradient);
+  };
+  add(kF32, {3, 4, 9, 8}, {6, 2, 3, 2},
+      {.stride = {2, 3}, .padding = {2, 0}, .dilation = {2, 1}, .groups = 2});
+  add(kF64, {2, 3, 4, 3, 5}, {3, 1, 2, 3, 2}, {.padding = {1}, .groups = 3});
+  add(kC64, {2, 2, 70}, {3, 2, 4}, {.stride = {2}, .dilation = {3}});
+  for (const DType dtype : {kF16, kBF16}) add(dtype, {2, 2, 6}, {2, 2, 3}, {.padding = {4}});
+  Finish();
+  const Setting lacking("GPUSIM_DNN", "unsupported");
+  ExpectAgreement(0);
+  if (!probe) return;
+  for (const char* role : {"Forward", "BackwardData", "BackwardFilter"}) {
+    EXPECT_EQ(probe->LibraryCalls(absl::StrCat("cudnnConvolution", role)), 0);
+  }
+}
+
+TEST_P(LibraryTest, EveryGpuFromSm80GetsCode) {
+  Output(Softmax(Product(kF32) + Sum(Input(kBF16, {12, 24}), {0}), 1));
+  Output(Exp(Input(kC128, {40})) * Input(kC128, {40}));
+  Finish();
+  options = {.joins_bundle = false, .cubins = true};
+  for (const char* capability : {"80", "87", "88", "103", "110", "121", "170"}) {
+    SCOPED_TRACE(capability);
+    const Setting gpu("GPUSIM_ARCH", capability);
+    ExpectAgreement(1e-5);
+    if (!probe) continue;
+    // Today's ptxas knows all but the last.
+    const gpusim::Counters counters = probe->Count();
+    EXPECT_EQ(counters.cubins_refused + counters.cubins_loaded, std::atoi(capability) < 170);
+  }
+}
+
+// A step that checks no index of its own is held back too.
+TEST_P(LibraryTest, ABadIndexHoldsBackTheOtherStepsOfItsState) {
+  const Variable w = program.Buffer("w", Array::Scalar(1.0F));
+  program.AddEntry("pick", {{"y", Gather(Input(kF32, {3}), 0, program.Input("i", kI64, {1}))}});
+  w.Assign(w * 2);
+  program.AddEntry("double", {});
+  const Artifact both = Compile(program, {.target = DeviceKind::kCuda, .cubins = false}).value();
+  const State state(Device::Open({.kind = DeviceKind::kCuda}).value());
+  Step pick = Step::Create(both, state, {"pick"}).value();
+  Step doubling = Step::Create(both, state, {"double"}).value();
+  ASSERT_OK(pick.SetInput("x0", inputs["x0"]));
+  for (const int64_t index : {2, 3, 0}) {
+    ASSERT_OK(pick.SetInput("i", Array::Of<int64_t>({1}, {index})));
+    ASSERT_OK(pick.Replay());
+    ASSERT_OK(doubling.Replay());
+  }
+  EXPECT_THAT(state.Synchronize(), FailsWith("3 is outside"));
+  ASSERT_OK(doubling.Replay());
+  EXPECT_EQ(state.Read("w").value(), Array::Scalar(4.0F));
 }
 
 // A Fourier transform may have become such a product.

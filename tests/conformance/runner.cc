@@ -136,22 +136,32 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(Engine engine, const Prog
                           Device::Open({.kind = kind, .threads = options.threads}));
   CompileOptions compile = CompileOptions::For(device);
   compile.precision = options.precision;
-  compile.tf32 = compile.tf32_convolutions = options.tf32;
+  compile.tf32 = options.tf32;
+  compile.tf32_convolutions = options.tf32_convolutions.value_or(options.tf32);
   compile.relu_drops_nan = options.relu_drops_nan;
   compile.cubins = options.cubins;
-  const bool records =
-      engine == Engine::kCuda && options.use_graph && options.joins_bundle && IsBundling();
+  const bool records = options.use_graph && options.joins_bundle && CasesFolder(kind) != nullptr &&
+                       (kind == DeviceKind::kCuda || options.architecture.empty());
   // A bundle's GPU is unknown, and the default architecture runs on all the later ones.
   if (records || !options.architecture.empty()) compile.architecture = options.architecture;
   if (const char* folder = std::getenv("ARGAND_TEST_DUMP_DIR")) compile.dump_dir = folder;
-  ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Compile(program, compile));
+  ARGAND_ASSIGN_OR_RETURN(Artifact artifact, Compile(program, compile));
+  ARGAND_ASSIGN_OR_RETURN(auto runner, Create(artifact, device, options.use_graph));
+  if (!records) return runner;
+  if (kind == DeviceKind::kCpu) {
+    compile.architecture = "aarch64";
+    ARGAND_ASSIGN_OR_RETURN(artifact, Compile(program, compile));
+  }
+  ARGAND_ASSIGN_OR_RETURN(auto interpreter, Create(Engine::kInterpreter, program, options));
+  return RecordCases(artifact, std::move(runner), std::move(interpreter));
+}
+
+absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(const Artifact& artifact,
+                                                       const Device& device, bool use_graph) {
   State state(device);
   ARGAND_RETURN_IF_ERROR(state.Add(artifact));
-  auto runner = std::make_unique<Replayed>(artifact, state, options.use_graph,
-                                           /*fences=*/engine == Engine::kCpu);
-  if (!records) return runner;
-  ARGAND_ASSIGN_OR_RETURN(auto interpreter, Create(Engine::kInterpreter, program, options));
-  return RecordForBundle(artifact, std::move(runner), std::move(interpreter));
+  return std::make_unique<Replayed>(artifact, state, use_graph,
+                                    /*fences=*/device.kind() == DeviceKind::kCpu);
 }
 
 absl::StatusOr<NamedArrays> RunOnce(Engine engine, const Program& program,

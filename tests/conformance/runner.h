@@ -25,10 +25,12 @@ struct RunOptions {
   std::string architecture;
   int threads = 0;
   bool use_graph = true;
-  // False where some results are unspecified, since the GPU bundle compares them all.
+  // False where some results are unspecified, since a recorded case compares them all.
   bool joins_bundle = true;
   // As in CompileOptions.
   bool tf32 = false;
+  // By default as `tf32`.
+  std::optional<bool> tf32_convolutions;
   bool relu_drops_nan = false;
   bool cubins = false;
 };
@@ -37,6 +39,9 @@ class Runner {
  public:
   static absl::StatusOr<std::unique_ptr<Runner>> Create(Engine engine, const Program& program,
                                                         const RunOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Runner>> Create(const Artifact& artifact,
+                                                        const Device& device,
+                                                        bool use_graph = true);
   virtual ~Runner() = default;
 
   // Runs one step of the entry point with that name, or else of the first, and returns its outputs.

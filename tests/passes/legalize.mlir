@@ -2,7 +2,7 @@
 // RUN: argand-opt --legalize=arch=sm_90 %s | FileCheck %s --check-prefixes=CHECK,GPU
 // RUN: not argand-opt --legalize=arch=z80 %s 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// UNKNOWN: unknown architecture 'z80'; the known ones are {{.*}}sm_90
+// UNKNOWN: unknown architecture 'z80'; the known ones are {{.*}}aarch64, and every GPU from sm_75 on
 
 // CHECK-LABEL: @plain_matmul_stays(
 // CHECK-NEXT: argand.matmul %arg0, %arg1

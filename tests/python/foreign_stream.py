@@ -7,6 +7,8 @@ is SGD on loss = (w * x)[index].sum(), with four elements.
 import ctypes
 import struct
 import sys
+import threading
+import weakref
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,8 @@ class ManagedTensor(ctypes.Structure):
 
 
 class DeviceTensor:
+    is_cuda = True
+
     def __init__(self, kind: str, shape: list[int], offset: int = 0) -> None:
         self.format = f"{shape[0] if shape else 1}{kind}"
         self.size = c_size_t(struct.calcsize(self.format))
@@ -41,7 +45,7 @@ class DeviceTensor:
         call("cuMemAlloc_v2", byref(base), c_size_t(self.size.value + offset))
         call("cuMemHostAlloc", byref(self.pinned), self.size, 0)
         self.address = c_uint64(base.value + offset)
-        code, bits = (FLOAT, 32) if kind == "f" else (INT, 64)
+        code, bits = FLOAT if kind in "fd" else INT, 8 * struct.calcsize(kind)
         self.sizes = (c_int64 * len(shape))(*shape)
         self.managed = ManagedTensor(
             base, CUDA, 0, len(shape), code, bits, 1, self.sizes, None, offset
@@ -83,30 +87,89 @@ def train(artifact: _runtime.Artifact, device: _runtime.Device, stream: c_void_p
         ["x", "index"],
         [("loss", lambda: DeviceTensor("f", []))],
         {"optimizer.0.lr": (group, "lr", None)},
-        conform=print,
+        conform=lambda tensor, buffer: tensor,
         stream=lambda: stream.value or 0,
     )
     index = DeviceTensor("q", [4]).write(stream, 0, 1, 2, 3)
     (first,) = replay.run([DeviceTensor("f", [4], offset=4).write(stream, 1, 1, 1, 1), index])
-    group["lr"] = 0.5
+    group["lr"] = DeviceTensor("d", []).write(stream, 0.5)
     x = DeviceTensor("f", [4]).write(stream, 2, 2, 4, 4)
     (second,) = replay.run([x, index])
     assert w.read(stream) == (-1, 0, 0, 1)
     assert (first.read(stream), second.read(stream)) == ((10,), (22,))
 
-    replay.run([x, index.write(stream, 0, 1, 2, 9)])
-    assert raises(IndexError, state.synchronize)
+    # A result that has been read has been checked, with no wait of the runtime's own.
+    (third,) = replay.run([x, index.write(stream, 0, 1, 2, 9)])
+    third.read(stream)
+    assert raises(IndexError, device.poll)
     assert w.read(stream) == (-1, 0, 0, 1)
+    group["lr"] = 1.0
+    replay.run([x, index.write(stream, 0, 1, 2, 3)])
+    assert w.read(stream) == (-3, -2, -4, -3)
+
+    # Calls alone come upon it too, and until then the good ones are held back.
+    bad = DeviceTensor("q", [4]).write(stream, 9, 9, 9, 9)
+    assert any(raises(IndexError, replay.run, [x, i]) for i in (bad, index, index, index))
+    assert w.read(stream) == (-3, -2, -4, -3)
+
+
+def keep_synchronizing(context: c_void_p, done: threading.Event, results: set[int]) -> None:
+    """As a logger might. Its calls keep the GIL, so none is under way as a capture begins."""
+    holding = ctypes.PyDLL("libcuda.so.1")
+    call("cuCtxPushCurrent_v2", context)
+    while not done.is_set():
+        results.add(holding.cuCtxSynchronize())
+
+
+def capture_beside_a_logger(
+    artifact: _runtime.Artifact, device: _runtime.Device, context: c_void_p
+) -> None:
+    done, results = threading.Event(), set()
+    state = _runtime.State(device)
+    outputs = [("loss", lambda: DeviceTensor("f", []))]
+    settings = {"optimizer.0.lr": ({"lr": 1.0}, "lr", None)}
+    replay = _runtime.Call(
+        _runtime.Step(artifact, state), ["x", "index"], outputs, settings, print, lambda: 0
+    )
+    batch = [DeviceTensor(kind, [4]).write(c_void_p(), 0, 1, 2, 3) for kind in "fq"]
+    logger = threading.Thread(target=keep_synchronizing, args=(context, done, results))
+    sys.setswitchinterval(1e-5)
+    logger.start()
+    try:
+        for _ in range(50):
+            # A new address means a new capture.
+            state.bind("w", DeviceTensor("f", [4]).write(c_void_p(), 1, 1, 1, 1))
+            assert replay.run(batch)[0].read(c_void_p()) == (6,)
+    finally:
+        done.set()
+        logger.join()
+    assert results == {0}, results
 
 
 def main() -> None:
-    artifact, device = _runtime.Artifact(Path(sys.argv[1]).read_bytes()), _runtime.Device("cuda")
+    lent: weakref.WeakSet[DeviceTensor] = weakref.WeakSet()
+
+    def allocate(size: int) -> DeviceTensor:
+        lent.add(memory := DeviceTensor("b", [size]))
+        return memory
+
+    def refuse(size: int) -> None:
+        raise MemoryError
+
+    artifact = _runtime.Artifact(Path(sys.argv[1]).read_bytes())
     context, side_stream = c_void_p(), c_void_p()
+    call("cuInit", 0)
     call("cuDevicePrimaryCtxRetain", byref(context), 0)
     call("cuCtxPushCurrent_v2", context)
     call("cuStreamCreate", byref(side_stream), NON_BLOCKING)
+    assert raises(MemoryError, _runtime.Device, "cuda", 0, 0, refuse)
+    device = _runtime.Device("cuda", allocate=allocate)
     for stream in (side_stream, c_void_p()):
         train(artifact, device, stream)
+    capture_beside_a_logger(artifact, device, context)
+    assert lent
+    del device
+    assert not lent
     assert "argand._graph" not in sys.modules and "torch" not in sys.modules
 
 

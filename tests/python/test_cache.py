@@ -51,18 +51,20 @@ def test_tf32_follows_pytorchs_switches(compilations: list[Any]) -> None:
     with FakeTensorMode():
         x = torch.empty(2, device="cuda")
         step = compile_step(nn.Linear(2, 1, device="cuda"), None, lambda m, x: m(x).sum(), x)
-        exact = step._dispatcher.variant_for((x,))
-        assert options() == (False, False)
+        default = step._dispatcher.variant_for((x,))
+        assert options() == (False, True)
         try:
-            matmul.fp32_precision = "tf32"
+            with torch.backends.cudnn.flags(enabled=False):
+                assert options() == (False, False)
+            matmul.fp32_precision, convolution.fp32_precision = "tf32", "tf32"
             assert options() == (True, True)
             rounding = step._dispatcher.variant_for((x,))
             convolution.fp32_precision = "ieee"
             assert options() == (True, False)
-            assert len({exact, rounding, step._dispatcher.variant_for((x,))}) == 3
+            assert len({default, rounding, step._dispatcher.variant_for((x,))}) == 3
         finally:
             matmul.fp32_precision, convolution.fp32_precision = before
-        assert step._dispatcher.variant_for((x,)) is exact
+        assert step._dispatcher.variant_for((x,)) is default
 
 
 def test_a_damaged_file_is_replaced(compilations: list[Any], tmp_path: Path) -> None:

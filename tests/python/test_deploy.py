@@ -1,6 +1,7 @@
 """Exports with several entry points, argand.load, and the modules as the wheel ships them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -151,7 +152,7 @@ def test_bfloat16_is_shown_as_float32(tmp_path):
 
 WITHOUT_TORCH = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "argand._graph", "argand._graph_proxy"]))
+sys.modules.update(dict.fromkeys(["torch", "argand._graph"]))
 import argand
 model = argand.load(sys.argv[1], "state")
 model([[3, 6], [0, 9]], label=[0, 0])
@@ -171,6 +172,31 @@ def test_loading_needs_neither_pytorch_nor_the_compiler(classifier, tmp_path):
 def test_loading_onto_a_gpu(classifier, tmp_path, stand_in_environment):
     said = python(WITHOUT_TORCH, "cuda.argand", cwd=tmp_path, env=stand_in_environment)
     assert said.startswith("cuda [2.0, 10.0]")
+
+
+LOAD_AND_LIST = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import argand
+argand.load("m.argand")
+print(open("/proc/self/maps").read())
+"""
+
+
+def test_loading_finds_the_libraries_that_pip_installed(tmp_path, build_dir, stand_in_environment):
+    x = torch.ones(1, 1, 8)
+    model = nn.Conv1d(1, 1, 3)
+    compile_step(model, None, lambda model, x: model(x).sum(), x).export(
+        tmp_path / "m.argand", "cuda"
+    )
+    # It comes before the environment's own packages, which have the real cuDNN.
+    site, driver = tmp_path / "site [1]", tmp_path / "driver"
+    for folder, name in ((site / "nvidia/cudnn/lib", "libcudnn.so.9"), (driver, "libcuda.so.1")):
+        folder.mkdir(parents=True)
+        shutil.copy(build_dir / "gpusim" / name, folder)
+    environment = {**stand_in_environment, "LD_LIBRARY_PATH": driver}
+    loaded = python(LOAD_AND_LIST, site, cwd=tmp_path, env=environment)
+    assert f"{site}/nvidia/cudnn/lib/libcudnn.so.9" in loaded
 
 
 EXPORT = """

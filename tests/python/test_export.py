@@ -1,5 +1,7 @@
 """report, export and save, and a model on a CUDA device as far as it can be tested without one."""
 
+import copy
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +15,7 @@ from twins import Twins, adam, assert_close, eager_step, mse
 
 from argand import _runtime
 from argand.torch import compile_step
-from argand.torch._variant import Unchecked
+from argand.torch._unchecked import Unchecked
 
 
 def test_argand_run_continues_a_saved_run(tmp_path: Path, build_dir: Path) -> None:
@@ -76,12 +78,32 @@ def test_borrowed_pointers_and_stream_order(
     subprocess.run(command, env=stand_in_environment, check=True)
 
 
-def test_a_gpu_result_reports_a_bad_index_when_it_is_first_used() -> None:
-    def check() -> None:
-        raise IndexError
+def test_a_gpu_result_polls_when_it_or_what_is_made_of_it_is_used() -> None:
+    faults: list[Exception] = []
 
-    for use in (float, str, torch.Tensor.item, lambda x: torch.stack([x, x]), lambda x: 2 * x):
-        result = Unchecked.of(torch.tensor(3.0), check)
-        with pytest.raises(IndexError):
-            use(result)
-        assert type(result + 1) is torch.Tensor and result + 1 == 4
+    def poll() -> None:
+        if faults:
+            raise faults.pop()
+
+    for use in (float, str, torch.Tensor.item, "{:.1f}".format, lambda x: torch.stack([x, x])):
+        result, total = Unchecked.of(torch.tensor(3.0), poll), torch.ones(())
+        total += 2 * result
+        for tensor in (result, total):
+            faults.append(IndexError())
+            with pytest.raises(IndexError):
+                use(tensor)
+        assert total.item() == 7
+
+
+def test_a_gpu_result_is_saved_shown_and_fed_back_as_a_plain_tensor() -> None:
+    result = Unchecked.of(torch.tensor(3.0), lambda: None)
+    assert (f"{result:.2f}", repr(result)) == ("3.00", "tensor(3.)")
+    torch.save({"loss": result}, file := io.BytesIO())
+    for plain in (torch.load(io.BytesIO(file.getvalue()))["loss"], copy.deepcopy(result)):
+        assert type(plain) is torch.Tensor and plain == 3
+    assert torch.stack([result, result + 1]).max(0).values == 4
+    twins = Twins()
+    twins.check(*(Unchecked.of(x, lambda: None) for x in twins.batch))
+    model, x = nn.Linear(2, 1), Unchecked.of(torch.ones(2), lambda: None)
+    step = compile_step(model, None, lambda model, x: (model(x) * result).sum(), x)
+    assert step(x).item() == pytest.approx(3 * model(torch.ones(2)).item())

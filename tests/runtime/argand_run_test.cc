@@ -183,6 +183,19 @@ TEST_F(ArgandRunTest, SaysInOneSentenceThatCudaIsMissing) {
   EXPECT_EQ(Run("gpu.argand"), "1: argand-run: CUDA is not available: " + reason + "\n");
 }
 
+TEST_F(ArgandRunTest, JudgesEachElementByItsOwnTolerance) {
+  Write("near", {{"w", Floats({121.5, 240})}});
+  const auto run = [&](const Array& tolerances) {
+    Write("own", {{"w", tolerances}});
+    return Run("m.argand --data data --steps 3 --expect near --tolerances own");
+  };
+  EXPECT_THAT(run(Floats({0.5, 2})), Exits(0, "agree"));
+  EXPECT_THAT(run(Floats({2, 0.5})), Exits(1, "w[1] is 242, but 240 was expected to within 0.5"));
+  for (const Array& wrong : {Floats({2}), Floats({2, -2}), Floats({2, NAN})}) {
+    EXPECT_THAT(run(wrong), Exits(1, "the tolerances 'w'"));
+  }
+}
+
 TEST_F(ArgandRunTest, LinksNeitherLlvmNorCuda) {
   // The loader then lists the program's libraries instead of running it.
   const std::string libraries = Run("", "LD_TRACE_LOADED_OBJECTS=1");

@@ -1,9 +1,11 @@
 // What the CUDA back end asks of the driver, as the stand-in sees it.
 #include <numeric>
 
+#include "runtime/cuda/backend.h"
 #include "runtime/cuda/branches.h"
 #include "tests/gpusim/probe.h"
 #include "tests/runtime/test_programs.h"
+#include "tests/support/setting.h"
 #include "tests/support/status_matchers.h"
 
 namespace argand {
@@ -101,6 +103,85 @@ TEST_F(CudaTest, ReplaysQueuedBehindABadIndexLeaveTheStateAlone) {
   }
   EXPECT_THAT(state.Read("w"), FailsWith("label 12 is outside"));
   EXPECT_EQ(state.Read("w").value(), Floats({11, 22}));
+}
+
+TEST_F(CudaTest, PollingNeverWaitsAndCountsTheStepsThatWereHeldBack) {
+  const State state = NewState();
+  Step step = Accumulate(state);
+  probe_->Reset();
+  for (int i = 0; i < 1000; ++i) {
+    ASSERT_OK(step.Replay());
+    ASSERT_OK(state.Poll());
+  }
+  EXPECT_EQ(probe_->Count().synchronizations + probe_->Count().allocations, 0);
+
+  ASSERT_OK(step.Synchronize());
+  ASSERT_OK(step.SetInput("label", Array::Scalar<int64_t>(12)));
+  ASSERT_OK(step.Replay());
+  ASSERT_OK(state.Poll());
+  ASSERT_OK(step.SetInput("label", Array::Scalar<int64_t>(0)));
+  for (int i = 0; i < 2; ++i) ASSERT_OK(step.Replay());
+  // The stand-in finishes work at the second query.
+  EXPECT_THAT(state.Poll(), FailsWith("12 is outside [0, 10); neither that step nor the 2 queued"));
+  ASSERT_OK(step.Replay());
+  EXPECT_EQ(state.Read("w").value(), Floats({1 + 10010, 2 + 20020}));
+}
+
+TEST_F(CudaTest, SiblingsHoldEachOtherBackAndBlameTheRightStep) {
+  const Device device = Device::Open({.kind = kCuda}).value();
+  const State first(device), second = first.NewSibling(), stranger(device);
+  ProgramBuilder renamed = Accumulator(kCuda);
+  renamed.program().entries[0]->fault_sites[0]->what = "embedding: index";
+  Step faulty = Step::Create(Finish(renamed), second).value();
+  ASSERT_OK(faulty.SetInput("x", Floats({1, 1})));
+  Step sibling = Accumulate(first), unrelated = Accumulate(stranger);
+  // More changes of step than there are places for snapshots.
+  for (int i = 0; i < 300; ++i) {
+    ASSERT_OK(faulty.SetInput("label", Array::Scalar<int64_t>(i == 2 ? 11 : 0)));
+    for (Step* step : {&sibling, &faulty, &unrelated}) ASSERT_OK(step->Replay());
+  }
+  EXPECT_EQ(stranger.Read("w").value(), Floats({3001, 6002}));
+  EXPECT_THAT(first.Synchronize(), FailsWith("embedding: index 11 is outside"));
+  EXPECT_EQ(first.Read("w").value(), Floats({31, 62}));
+  EXPECT_EQ(second.Read("w").value(), Floats({3, 4}));
+}
+
+TEST_F(CudaTest, ACaptureThatAnotherThreadSpoilsStartsAgain) {
+  const Setting interruptions("GPUSIM_INTERRUPT", "3");
+  int pauses = 0;
+  const auto pause = [&] { return std::make_shared<int>(++pauses); };
+  const State state(Device::Open({.kind = kCuda, .framework = {.pause_threads = pause}}).value());
+  ASSERT_OK(Accumulate(state).Replay());
+  EXPECT_EQ(pauses, 4);
+  EXPECT_EQ(state.Read("w").value(), Floats({11, 22}));
+}
+
+TEST_F(CudaTest, TakesAllItsMemoryFromAFrameworkThatHasCachedTheCard) {
+  const std::shared_ptr<Backend> framework = cuda::OpenBackend(0, nullptr).value();
+  const Memory pool = framework->Allocate(64 << 20).value();
+  std::vector<Memory> hoard;
+  for (int64_t bytes = int64_t{16} << 30; bytes > 0; bytes /= 2) {
+    if (auto more = framework->Allocate(bytes); more.ok()) hoard.push_back(*more);
+  }
+  ASSERT_THAT(Device::Open({.kind = kCuda}), FailsWith("CUDA_ERROR_OUT_OF_MEMORY"));
+
+  int64_t used = 0;
+  const auto allocate = [&](int64_t bytes) {
+    const int64_t offset = std::exchange(used, used + (bytes + 255) / 256 * 256);
+    return Memory(pool, static_cast<std::byte*>(pool.get()) + offset);
+  };
+  {
+    const State state(Device::Open({.kind = kCuda, .framework = {.allocate = allocate}}).value());
+    ProgramBuilder builder = BuilderFor(kCuda);
+    const schema::Operand x = builder.Constant(Floats({3}));
+    builder.AddNode(ScalarProduct(), {x, x, builder.Output("y", DType::kF32, {1})});
+    Step product = Step::Create(Finish(builder), state).value();
+    ASSERT_OK(product.Replay());
+    ASSERT_OK(Accumulate(state).Replay());
+    EXPECT_EQ(product.ReadOutput("y").value(), Floats({9}));
+    EXPECT_EQ(state.Read("w").value(), Floats({11, 22}));
+  }
+  EXPECT_EQ(pool.use_count(), 1);
 }
 
 TEST_F(CudaTest, UploadsMoreThanItsPinnedMemoryHolds) {

@@ -4,6 +4,7 @@
 #include "tests/gpusim/probe.h"
 #include "tests/runtime/test_programs.h"
 #include "tests/runtime/thread_group.h"
+#include "tests/support/setting.h"
 #include "tests/support/status_matchers.h"
 
 namespace argand {
@@ -66,13 +67,6 @@ struct Rank {
   int number;
   State state;
   Step step;
-};
-
-// Sets a variable of the stand-in's while it lives.
-struct Setting {
-  Setting(const char* name, const char* value) : name(name) { setenv(name, value, 1); }
-  ~Setting() { unsetenv(name); }
-  const char* name;
 };
 
 class NcclTest : public testing::Test {
@@ -166,6 +160,21 @@ TEST_F(NcclTest, ABadIndexOnOneRankMakesBothSkip) {
     ASSERT_OK(rank.step.SetInput("label", Array::Scalar<int64_t>(0)));
     ASSERT_OK(rank.step.Replay());
     EXPECT_EQ(rank.state.Read("w").value(), Floats({7, 62}));
+  });
+}
+
+TEST_F(NcclTest, RanksThatPollGoOnAfterTheSameReplay) {
+  ThreadGroup::RunRanks(2, [&](const GroupPointer& group) {
+    Rank rank(group);
+    for (int i = 0; i < 5; ++i) {
+      ASSERT_OK(rank.step.SetInput("label", Array::Scalar<int64_t>(i == 1 ? 12 * rank.number : 0)));
+      ASSERT_OK(rank.step.Replay());
+      absl::Status polled = rank.state.Poll();
+      // Rank 0 alone looks until it sees the fault, as one that prints its loss would.
+      while (i == 1 && rank.number == 0 && polled.ok()) polled = rank.state.Poll();
+      if (i != 1) EXPECT_EQ(absl::IsOutOfRange(polled), i == 2) << i << ": " << polled;
+    }
+    EXPECT_EQ(rank.state.Read("w").value(), Floats({1 + 3 * 6, 2 + 3 * 60}));
   });
 }
 

@@ -9,14 +9,14 @@ using Call = schema::ConvolutionT;
 
 // A sound convolution, after `spoil` has changed it.
 absl::Status VerifyAfter(void (*spoil)(Call&)) {
-  Call call{.dtype = schema::DType::F32,
-            .input = {2, 4, 7},
-            .weight = {6, 2, 3},
-            .output = {2, 6, 4},
-            .strides = {2},
-            .padding = {1},
-            .dilations = {1},
-            .groups = 2};
+  Call call;
+  call.dtype = schema::DType::F32;
+  call.input = {2, 4, 7};
+  call.weight = {6, 2, 3};
+  call.output = {2, 6, 4};
+  call.strides = {2};
+  call.padding = call.dilations = {1};
+  call.groups = 2;
   ProgramBuilder builder(schema::Target::Cuda);
   const std::vector operands = {builder.Input("x", DType::kF32, call.input),
                                 builder.Input("w", DType::kF32, call.weight),
@@ -33,6 +33,8 @@ TEST(VerifyConvolutionTest, RefusesWhatCudnnCouldNotSafelyRun) {
               FailsWith("must hold an aligned f64[2,4,7]"));
   EXPECT_THAT(VerifyAfter([](Call& c) { c.role = schema::ConvolutionRole::Input; }),
               FailsWith("and be written"));
+  EXPECT_THAT(VerifyAfter([](Call& c) { c.direct = std::make_unique<schema::CudaKernelT>(); }),
+              FailsWith("the thread count"));
   for (void (*spoil)(Call&) :
        {+[](Call& c) { c.strides = {0}; }, +[](Call& c) { c.padding = {}; },
         +[](Call& c) { c.dilations = {INT64_MAX}; }, +[](Call& c) { c.groups = 0; },

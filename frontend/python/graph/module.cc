@@ -6,6 +6,7 @@
 #include "argand/argand.h"
 #include "argand/report.h"
 #include "frontend/python/graph/binding.h"
+#include "frontend/python/site_packages.h"
 
 namespace argand::python {
 namespace {
@@ -214,6 +215,7 @@ nb::bytes ReportToBytes(const Program& program, const std::string& title, const 
 }
 
 void Bind(nb::module_& module) {
+  UseSitePackagesOfInterpreter();
   const nb::exception<Mistake> error(module, "GraphError", PyExc_ValueError);
   BindDType(module);
   nb::class_<Program> program(module, "Program");

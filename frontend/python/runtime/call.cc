@@ -1,6 +1,7 @@
 #include "frontend/python/runtime/call.h"
 
 #include <algorithm>
+#include <variant>
 
 #include "absl/container/inlined_vector.h"
 
@@ -35,6 +36,10 @@ bool IsNumber(nb::handle value) {
   return PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) || PyComplex_Check(value.ptr());
 }
 
+bool IsOnGpu(nb::handle value) {
+  return nb::getattr(value, "is_cuda", nb::none()).is(nb::handle(Py_True));
+}
+
 }  // namespace
 
 Array ScalarOf(nb::handle number, DType dtype) {
@@ -53,7 +58,8 @@ Array ScalarOf(nb::handle number, DType dtype) {
 struct Call::Transfers {
   Few<Named<BorrowedBuffer>> inputs, outputs;
   Few<Named<Array>> numbers;
-  Few<double> settings;
+  // A setting that lies on the GPU stays there: reading it would wait for the stream.
+  Few<std::variant<double, BorrowedBuffer>> settings;
   Few<nb::object> temporaries;
   void* stream = nullptr;
 };
@@ -68,12 +74,12 @@ Call::Call(std::shared_ptr<StepHandle> step, const std::vector<std::string>& inp
       conform_(std::move(conform)),
       stream_(std::move(stream)) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (const auto* input = Find(step_->step, BufferRole::kInput, inputs[i])) {
+    if (const auto* input = Find(*step_->step, BufferRole::kInput, inputs[i])) {
       inputs_.push_back({i, input});
     }
   }
   for (const auto& [name, source] : settings) {
-    if (const auto* state = Find(step_->step, BufferRole::kState, name)) {
+    if (const auto* state = Find(*step_->step, BufferRole::kState, name)) {
       settings_.push_back({state, source});
     }
   }
@@ -91,8 +97,7 @@ void Call::GatherInputs(const nb::list& arguments, Transfers& transfers) const {
     const bool is_aligned =
         reinterpret_cast<uintptr_t>(view.data()) % ByteSize(RealOf(input->dtype)) == 0;
     if (view.dtype() != input->dtype || !view.IsDenseOn(device) || !is_aligned) {
-      view =
-          TensorView(transfers.temporaries.emplace_back(conform_(argument, input->name.c_str())));
+      view = TensorView(transfers.temporaries.emplace_back(conform_(argument, *input)));
     }
     transfers.inputs.emplace_back(&input->name, view.Borrow(device, input->name));
   }
@@ -103,46 +108,71 @@ void Call::GatherSettings(Transfers& transfers) const {
     const auto& [dict, key, index] = setting.source;
     nb::object value = dict[key];
     if (index) value = value[*index];
-    transfers.settings.push_back(Checked(PyFloat_AsDouble(value.ptr())));
+    if (!stream_ || IsNumber(value) || !IsOnGpu(value)) {
+      transfers.settings.emplace_back(Checked(PyFloat_AsDouble(value.ptr())));
+      continue;
+    }
+    const std::string& name = setting.signature->name;
+    const TensorView view(transfers.temporaries.emplace_back(conform_(value, *setting.signature)));
+    transfers.settings.emplace_back(view.Borrow(step_->state->device.options, name));
   }
+}
+
+absl::Status Call::WriteNumbers(const Transfers& transfers) {
+  State& state = *step_->state->state;
+  for (size_t i = 0; i < settings_.size(); ++i) {
+    Setting& setting = settings_[i];
+    if (const auto* memory = std::get_if<BorrowedBuffer>(&transfers.settings[i])) {
+      setting.written.reset();
+      ARGAND_RETURN_IF_ERROR(state.Copy(setting.signature->name, *memory));
+      continue;
+    }
+    const double number = std::get<double>(transfers.settings[i]);
+    if (setting.written == number) continue;
+    ARGAND_ASSIGN_OR_RETURN(const Array value,
+                            Array::Scalar(number).ConvertTo(setting.signature->dtype));
+    ARGAND_RETURN_IF_ERROR(state.Write(setting.signature->name, value));
+    setting.written = number;
+  }
+  for (const auto& [name, number] : transfers.numbers) {
+    ARGAND_RETURN_IF_ERROR(step_->step->SetInput(*name, number));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Call::RunInPlace(const Transfers& transfers) {
+  Step& step = *step_->step;
+  ARGAND_RETURN_IF_ERROR(WriteNumbers(transfers));
+  for (const auto& [name, memory] : transfers.inputs) {
+    ARGAND_RETURN_IF_ERROR(step.BindInput(*name, memory));
+  }
+  for (const auto& [name, memory] : transfers.outputs) {
+    ARGAND_RETURN_IF_ERROR(step.BindOutput(*name, memory));
+  }
+  return step.Replay();
+}
+
+absl::Status Call::QueueWithCopies(const Transfers& transfers) {
+  Step& step = *step_->step;
+  ARGAND_RETURN_IF_ERROR(WriteNumbers(transfers));
+  for (const auto& [name, memory] : transfers.inputs) {
+    ARGAND_RETURN_IF_ERROR(step.CopyInput(*name, memory));
+  }
+  ARGAND_RETURN_IF_ERROR(step.Replay());
+  for (const auto& [name, memory] : transfers.outputs) {
+    ARGAND_RETURN_IF_ERROR(step.CopyOutput(*name, memory));
+  }
+  // Before the caller's stream goes on, so that whoever has read a result knows of its fault.
+  return step_->state->state->Poll();
 }
 
 absl::Status Call::Replay(const Transfers& transfers) {
   const nb::gil_scoped_release released;
   const std::lock_guard turn(step_->turn);
-  Step& step = step_->step;
-  const Device& device = step_->state->device.device;
-
-  for (size_t i = 0; i < settings_.size(); ++i) {
-    Setting& setting = settings_[i];
-    if (setting.written == transfers.settings[i]) continue;
-    ARGAND_ASSIGN_OR_RETURN(
-        const Array value,
-        Array::Scalar(transfers.settings[i]).ConvertTo(setting.signature->dtype));
-    ARGAND_RETURN_IF_ERROR(step_->state->state.Write(setting.signature->name, value));
-    setting.written = transfers.settings[i];
-  }
-  for (const auto& [name, number] : transfers.numbers) {
-    ARGAND_RETURN_IF_ERROR(step.SetInput(*name, number));
-  }
-
-  if (device.kind() == DeviceKind::kCpu) {
-    for (const auto& [name, memory] : transfers.inputs) {
-      ARGAND_RETURN_IF_ERROR(step.BindInput(*name, memory));
-    }
-    for (const auto& [name, memory] : transfers.outputs) {
-      ARGAND_RETURN_IF_ERROR(step.BindOutput(*name, memory));
-    }
-    return step.Replay();
-  }
-
+  const Device& device = *step_->state->device.device;
+  if (device.kind() == DeviceKind::kCpu) return RunInPlace(transfers);
   ARGAND_RETURN_IF_ERROR(device.Order(StreamOrder::kAfterStream, transfers.stream));
-  absl::Status status;
-  for (const auto& [name, memory] : transfers.inputs) status.Update(step.CopyInput(*name, memory));
-  if (status.ok()) status = step.Replay();
-  for (const auto& [name, memory] : transfers.outputs) {
-    if (status.ok()) status = step.CopyOutput(*name, memory);
-  }
+  absl::Status status = QueueWithCopies(transfers);
   // Also after a failure: the caller may free the arguments, and its stream then reuses the memory.
   status.Update(device.Order(StreamOrder::kBeforeStream, transfers.stream));
   return status;

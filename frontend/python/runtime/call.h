@@ -18,14 +18,16 @@ class Call {
   using SettingSource = std::tuple<nanobind::dict, nanobind::object, std::optional<size_t>>;
 
   // `inputs` names each argument; those that the step does not read are ignored. `outputs` pairs
-  // names with functions that allocate. `conform(tensor, name)` returns a contiguous tensor of the
-  // input's dtype, for an argument that is not one. `stream()` returns the caller's CUstream.
+  // names with functions that allocate. `conform(tensor, buffer)` returns a contiguous copy of the
+  // buffer's type, for an argument or a setting that is not one. `stream()` returns the caller's
+  // CUstream.
   Call(std::shared_ptr<StepHandle> step, const std::vector<std::string>& inputs,
        std::vector<std::pair<std::string, nanobind::callable>> outputs,
        const std::map<std::string, SettingSource>& settings, nanobind::callable conform,
        std::optional<nanobind::callable> stream);
 
-  // Arguments are tensors or, for 0-d inputs, numbers. The replay runs without the GIL.
+  // Arguments are tensors or, for 0-d inputs, numbers. The replay runs without the GIL. A GPU's
+  // is only queued, so the bad index that it raises may be an earlier call's.
   nanobind::list Run(const nanobind::list& arguments);
 
  private:
@@ -42,6 +44,9 @@ class Call {
 
   void GatherInputs(const nanobind::list& arguments, Transfers& transfers) const;
   void GatherSettings(Transfers& transfers) const;
+  absl::Status WriteNumbers(const Transfers& transfers);
+  absl::Status RunInPlace(const Transfers& transfers);
+  absl::Status QueueWithCopies(const Transfers& transfers);
   absl::Status Replay(const Transfers& transfers);
 
   std::shared_ptr<StepHandle> step_;

@@ -56,7 +56,7 @@ void BindGroup(nb::module_& module) {
       [](const DeviceHandle& alone, int rank, int size, nb::callable run) {
         DeviceOptions options = alone.options;
         options.group = std::make_shared<PythonGroup>(rank, size, std::move(run));
-        return DeviceHandle{options, Unwrap(WithoutGil([&] { return Device::Open(options); }))};
+        return DeviceHandle(options);
       },
       "device"_a, "rank"_a, "size"_a, "run"_a,
       "The device again, in a group. `run(collective, dtype, memory)` works in place.");

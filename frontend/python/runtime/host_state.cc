@@ -20,10 +20,12 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;
 using Tensors = std::map<std::string, nb::object>;
 
+using HostState = Unlocked<State>;
+
 struct HostStep {
   explicit HostStep(Step step) : step(std::move(step)) {}
 
-  Step step;
+  Unlocked<Step> step;
   // Held from setting a call's inputs to reading its outputs, and only without the GIL.
   std::mutex turn;
 };
@@ -38,18 +40,18 @@ void CopyOut(const Array& value, nb::handle tensor, const std::string& name) {
 
 absl::StatusOr<NamedArrays> Replay(HostStep& self, NamedArrays inputs) {
   const std::lock_guard turn(self.turn);
-  const std::vector<BufferSignature>& buffers = self.step.signature().buffers;
+  const std::vector<BufferSignature>& buffers = self.step->signature().buffers;
   for (auto& [name, value] : inputs) {
     ARGAND_ASSIGN_OR_RETURN(const auto input, FindBuffer(buffers, BufferRole::kInput, name));
     ARGAND_ASSIGN_OR_RETURN(value, ConvertFor(input, std::move(value)));
-    ARGAND_RETURN_IF_ERROR(self.step.SetInput(name, value));
+    ARGAND_RETURN_IF_ERROR(self.step->SetInput(name, value));
   }
-  ARGAND_RETURN_IF_ERROR(self.step.Replay());
-  ARGAND_RETURN_IF_ERROR(self.step.Synchronize());
+  ARGAND_RETURN_IF_ERROR(self.step->Replay());
+  ARGAND_RETURN_IF_ERROR(self.step->Synchronize());
   NamedArrays outputs;
   for (const BufferSignature& buffer : buffers) {
     if (buffer.role != BufferRole::kOutput) continue;
-    ARGAND_ASSIGN_OR_RETURN(outputs[buffer.name], self.step.ReadOutput(buffer.name));
+    ARGAND_ASSIGN_OR_RETURN(outputs[buffer.name], self.step->ReadOutput(buffer.name));
   }
   return outputs;
 }
@@ -57,43 +59,45 @@ absl::StatusOr<NamedArrays> Replay(HostStep& self, NamedArrays inputs) {
 }  // namespace
 
 void BindHostState(nb::module_& module) {
-  nb::class_<State>(module, "HostState")
+  nb::class_<HostState>(module, "HostState")
       .def(
           "__init__",
-          [](State* self, const DeviceHandle& device) { std::construct_at(self, device.device); },
+          [](HostState* self, const DeviceHandle& device) {
+            std::construct_at(self, State(*device.device));
+          },
           "device"_a)
       .def(
           "read",
-          [](const State& self, const std::string& name, nb::handle into) {
-            CopyOut(Unwrap(WithoutGil([&] { return self.Read(name); })), into, name);
+          [](const HostState& self, const std::string& name, nb::handle into) {
+            CopyOut(Unwrap(WithoutGil([&] { return self->Read(name); })), into, name);
           },
           "name"_a, "into"_a)
       .def(
           "write",
-          [](State& self, const Tensors& tensors) {
+          [](HostState& self, const Tensors& tensors) {
             NamedArrays values = CopyToArrays(tensors);
-            Check(WithoutGil([&] { return WriteConverted(self, std::move(values)); }));
+            Check(WithoutGil([&] { return WriteConverted(*self, std::move(values)); }));
           },
           "tensors"_a)
       .def(
           "load",
-          [](State& self, const std::string& path) {
-            CheckRead(WithoutGil([&] { return LoadSomeState(self, path); }));
+          [](HostState& self, const std::string& path) {
+            CheckRead(WithoutGil([&] { return LoadSomeState(*self, path); }));
           },
           "path"_a)
       .def(
           "save",
-          [](const State& self, const std::string& path) {
-            CheckWritten(WithoutGil([&] { return SaveCheckpoint(self, path); }));
+          [](const HostState& self, const std::string& path) {
+            CheckWritten(WithoutGil([&] { return SaveCheckpoint(*self, path); }));
           },
           "path"_a);
 
   nb::class_<HostStep>(module, "HostStep")
       .def(
           "__init__",
-          [](HostStep* self, const Artifact& artifact, const State& state,
+          [](HostStep* self, const Artifact& artifact, const HostState& state,
              const std::string& entry) {
-            const auto create = [&] { return Step::Create(artifact, state, {.entry = entry}); };
+            const auto create = [&] { return Step::Create(artifact, *state, {.entry = entry}); };
             std::construct_at(self, Unwrap(WithoutGil(create)));
           },
           "artifact"_a, "state"_a, "entry"_a)

@@ -11,9 +11,11 @@
 #include "frontend/python/runtime/call.h"
 #include "frontend/python/runtime/dlpack.h"
 #include "frontend/python/runtime/errors.h"
+#include "frontend/python/runtime/framework.h"
 #include "frontend/python/runtime/group.h"
 #include "frontend/python/runtime/guards.h"
 #include "frontend/python/runtime/host_state.h"
+#include "frontend/python/site_packages.h"
 #include "runtime/artifact/schema_generated.h"
 #include "runtime/data/safetensors.h"
 #include "support/file.h"
@@ -92,17 +94,33 @@ void BindState(nb::module_& m) {
   nb::class_<DeviceHandle>(m, "Device")
       .def(
           "__init__",
-          [](DeviceHandle* self, const std::string& kind, int ordinal, int threads) {
+          [](DeviceHandle* self, const std::string& kind, int ordinal, int threads,
+             std::optional<nb::callable> allocate) {
             if (kind != "cpu" && kind != "cuda") {
               Raise(InvalidArgument("the device must be cpu or cuda, but is ", kind));
             }
-            const DeviceOptions options{kind == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda,
-                                        ordinal, threads};
-            std::construct_at(self, DeviceHandle{options, Unwrap(Device::Open(options))});
+            std::construct_at(
+                self, DeviceOptions{.kind = kind == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda,
+                                    .ordinal = ordinal,
+                                    .threads = threads,
+                                    .framework = HooksFor(std::move(allocate))});
           },
-          "kind"_a, "ordinal"_a = 0, "threads"_a = 0)
+          "kind"_a, "ordinal"_a = 0, "threads"_a = 0, "allocate"_a = nb::none(),
+          "`allocate(bytes)` gives a GPU's memory as a tensor that no queued work uses.")
       .def_prop_ro("architecture",
-                   [](const DeviceHandle& self) { return self.device.architecture(); });
+                   [](const DeviceHandle& self) { return self.device->architecture(); })
+      .def(
+          "poll",
+          [](const DeviceHandle& self) {
+            Check(WithoutGil([&] { return self.ancestor->Poll(); }));
+          },
+          "Raises IndexError if finished work met a bad index. It does not wait.")
+      .def(
+          "synchronize",
+          [](const DeviceHandle& self) {
+            Check(WithoutGil([&] { return self.ancestor->Synchronize(); }));
+          },
+          "Waits for queued work, and raises IndexError if it met a bad index.");
 
   nb::class_<StateHandle>(m, "State")
       .def(nb::init<const DeviceHandle&>(), "device"_a)
@@ -110,22 +128,18 @@ void BindState(nb::module_& m) {
           "bind",
           [](StateHandle& self, const std::string& name, nb::handle tensor, bool written) {
             const TensorView view(tensor, written ? Access::kWrite : Access::kRead);
-            Check(self.state.Bind(name, view.Borrow(self.device.options, name)));
+            const BorrowedBuffer memory = view.Borrow(self.device.options, name);
+            Check(WithoutGil([&] { return self.state->Bind(name, memory); }));
             self.lenders[name] = nb::borrow(tensor);
           },
           "name"_a, "tensor"_a, "written"_a = true, "Borrows the tensor's memory, and keeps it.")
       .def(
           "write",
           [](StateHandle& self, const BufferSignature& buffer, nb::handle number) {
-            Check(self.state.Write(buffer.name, ScalarOf(number, buffer.dtype)));
+            const Array value = ScalarOf(number, buffer.dtype);
+            Check(WithoutGil([&] { return self.state->Write(buffer.name, value); }));
           },
-          "buffer"_a, "number"_a)
-      .def(
-          "synchronize",
-          [](const StateHandle& self) {
-            Check(WithoutGil([&] { return self.state.Synchronize(); }));
-          },
-          "Waits for queued work, and raises IndexError if it met a bad index.");
+          "buffer"_a, "number"_a);
 }
 
 void BindStep(nb::module_& m) {
@@ -135,7 +149,7 @@ void BindStep(nb::module_& m) {
         // A rank may trace anew on its own, and PyTorch's tensors are not all shared.
         const StepOptions options{.aligns_ranks = false};
         Step step =
-            Unwrap(WithoutGil([&] { return Step::Create(artifact, state->state, options); }));
+            Unwrap(WithoutGil([&] { return Step::Create(artifact, *state->state, options); }));
         std::construct_at(self, std::move(state), std::move(step));
       },
       "artifact"_a, "state"_a);
@@ -181,6 +195,7 @@ void BindFunctions(nb::module_& m) {
 NB_MODULE(_runtime, m) {
   // PyTorch's caches keep compiled functions alive until after nanobind has looked for leaks.
   nanobind::set_leak_warnings(false);
+  argand::python::UseSitePackagesOfInterpreter();
   argand::python::BindArtifact(m);
   argand::python::BindState(m);
   argand::python::BindStep(m);

@@ -1,51 +1,43 @@
-"""Completes a folder that has run-cases, cases/ and python/argand/_runtime*.so, and archives it.
-
-The interpreter that runs this must be the one that `argand` was built for.
-"""
+"""Completes a folder that has run-cases, cases/ and wheels/, and archives it."""
 
 import argparse
-import importlib.util
 import lzma
-import os
 import shutil
 import subprocess
 import sys
 import tarfile
+import zlib
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = HERE.parents[2] / "benchmarks" / "workloads"
+REPOSITORY = HERE.parents[2]
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+FASHION_MNIST_NOTICE = Path("/usr/share/doc/dataset-fashion-mnist/copyright")
+# The archive and the source tree must travel together.
+TOTAL_BYTES = 59 * 2**20
 # More than the compressor holds back at any time.
 MARGIN_BYTES = 500_000
 
 
-def copy_folder(source: Path, target: Path) -> None:
-    """Leaves out the compiled modules, of which one is the compiler."""
-    ignored = shutil.ignore_patterns("__pycache__", "*.so", "*.pyi")
-    shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)
+def complete(folder: Path) -> None:
+    shutil.copy(HERE / "run", folder)
+    for source in (HERE / "harness", REPOSITORY / "benchmarks" / "workloads"):
+        shutil.rmtree(folder / source.name, ignore_errors=True)
+        shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "fashion-mnist").mkdir(exist_ok=True)
+    for file in (*FASHION_MNIST.glob("t10k-*"), FASHION_MNIST_NOTICE):
+        shutil.copy(file, folder / "fashion-mnist")
 
 
-def add_python_package(folder: Path) -> None:
-    package = importlib.util.find_spec("argand")
-    if package is None or package.origin is None:
-        sys.exit("pack: the package argand is not on PYTHONPATH")
-    copy_folder(Path(package.origin).parent, folder / "python" / "argand")
+def source_bytes() -> int:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = subprocess.check_output(command, cwd=REPOSITORY, text=True).split("\0")
+    return sum(file.stat().st_size for name in names if (file := REPOSITORY / name).is_file())
 
 
-def prefill(folder: Path, workloads: list[str]) -> None:
-    environment = {
-        **os.environ,
-        "ARGAND_PREFILL": "1",
-        "ARGAND_CACHE_DIR": str(folder / "cache"),
-        "ARGAND_DUMP_DIR": "",
-        "PYTHONPATH": os.pathsep.join([str(WORKLOADS), os.environ.get("PYTHONPATH", "")]),
-    }
-    shutil.rmtree(folder / "cache", ignore_errors=True)
-    subprocess.run([sys.executable, HERE / "prefill.py", *workloads], env=environment, check=True)
-
-
-def size_of(case: Path) -> int:
-    return sum(file.stat().st_size for file in case.iterdir())
+def packed_size(case: Path) -> int:
+    """About the most that it can add to the archive."""
+    return sum(len(zlib.compress(file.read_bytes(), 1)) for file in case.iterdir())
 
 
 def write_archive(folder: Path, archive: Path, budget: int) -> int:
@@ -64,11 +56,11 @@ def write_archive(folder: Path, archive: Path, budget: int) -> int:
         lzma.open(file, "wb", preset=2) as stream,
         tarfile.open(fileobj=stream, mode="w") as tar,
     ):
-        for name in ("run", "run-cases", "harness", "workloads", "python", "cache"):
+        for name in ("run", "run-cases", "harness", "workloads", "wheels", "fashion-mnist"):
             add(folder / name)
-        for case in sorted(folder.glob("cases/*"), key=lambda case: (size_of(case), case)):
-            if file.tell() + size_of(case) + MARGIN_BYTES > budget:
-                print(f"Left out, at {size_of(case)} bytes: {case.name}")
+        for size, case in sorted((packed_size(case), case) for case in folder.glob("cases/*")):
+            if file.tell() + size + MARGIN_BYTES > budget:
+                print(f"Left out, at {size} bytes: {case.name}")
             else:
                 add(case)
                 count += 1
@@ -83,19 +75,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("archive", type=Path)
-    parser.add_argument("workloads", nargs="*", help="by default, all")
-    parser.add_argument("--bytes", type=int, default=49_000_000, help="the archive's limit")
+    parser.add_argument("--bytes", type=int, help="the archive's limit")
     options = parser.parse_args()
     folder, archive = options.folder.resolve(), options.archive
     if not any(folder.glob("cases/*")):
         sys.exit(f"pack: there is no case to pack in {folder}")
-
-    shutil.copy(HERE / "run", folder)
-    copy_folder(HERE / "harness", folder / "harness")
-    copy_folder(WORKLOADS, folder / "workloads")
-    add_python_package(folder)
-    prefill(folder, options.workloads)
-    count = write_archive(folder, archive, options.bytes)
+    complete(folder)
+    count = write_archive(folder, archive, options.bytes or TOTAL_BYTES - source_bytes())
     print(f"{archive}: {count} cases, {archive.stat().st_size} bytes")
 
 

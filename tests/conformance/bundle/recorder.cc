@@ -5,13 +5,13 @@
 
 #include "absl/strings/str_replace.h"
 
+#include "runtime/artifact/schema_generated.h"
 #include "support/file.h"
 #include "support/status.h"
+#include "tests/conformance/bundle/tolerances.h"
 
 namespace argand::conformance {
 namespace {
-
-const char* BundleFolder() { return std::getenv("ARGAND_BUNDLE_DIR"); }
 
 // Consecutive steps of one entry point.
 struct Case {
@@ -36,21 +36,52 @@ Array Join(const std::vector<NamedArrays>& steps, const std::string& name, bool 
   return joined;
 }
 
-absl::Status Write(const Case& recorded, double tolerance, const std::string& folder) {
-  const EntrySignature& entry = recorded.artifact.signature().entries[recorded.entry];
-  NamedArrays data;
-  NamedArrays expected = recorded.end;
-  for (const BufferSignature& buffer : entry.buffers) {
-    const std::string& name = buffer.name;
-    if (buffer.role == BufferRole::kInput) data[name] = Join(recorded.inputs, name, false);
-    if (buffer.role == BufferRole::kOutput) expected[name] = Join(recorded.outputs, name, true);
+// The outputs of all steps, stacked as argand-run does, and the state after them.
+NamedArrays Results(const std::vector<NamedArrays>& outputs, NamedArrays state) {
+  for (const auto& [name, first] : outputs.front()) state[name] = Join(outputs, name, true);
+  return state;
+}
+
+absl::StatusOr<NamedArrays> ReplayOnGpu(const Case& recorded) {
+  ARGAND_ASSIGN_OR_RETURN(const Device device, Device::Open({.kind = DeviceKind::kCuda}));
+  ARGAND_ASSIGN_OR_RETURN(const auto runner, Runner::Create(recorded.artifact, device));
+  ARGAND_RETURN_IF_ERROR(runner->WriteState(recorded.start));
+  const std::string& entry = recorded.artifact.signature().entries[recorded.entry].name;
+  std::vector<NamedArrays> outputs;
+  for (const NamedArrays& inputs : recorded.inputs) {
+    ARGAND_ASSIGN_OR_RETURN(outputs.emplace_back(), runner->Run(inputs, entry));
   }
+  ARGAND_ASSIGN_OR_RETURN(NamedArrays state, runner->ReadState());
+  return Results(outputs, std::move(state));
+}
+
+bool CallsLibraries(const Case& recorded) {
+  return std::ranges::any_of(recorded.artifact.program().entries[recorded.entry]->nodes,
+                             [](const auto& node) { return !node->work.AsCudaKernel(); });
+}
+
+absl::Status Write(const Case& recorded, double cpu_tolerance, const std::string& name) {
+  const Signature& signature = recorded.artifact.signature();
+  const EntrySignature& entry = signature.entries[recorded.entry];
+  NamedArrays data, tolerances;
+  for (const BufferSignature& buffer : entry.buffers) {
+    if (buffer.role == BufferRole::kInput)
+      data[buffer.name] = Join(recorded.inputs, buffer.name, false);
+  }
+  const NamedArrays expected = Results(recorded.outputs, recorded.end);
   if (expected.empty()) return absl::OkStatus();
 
-  std::filesystem::create_directories(folder);
   std::string arguments =
       absl::StrCat("step.argand\n--entry=", entry.name, "\n--steps=", recorded.inputs.size(),
-                   "\n--rtol=0\n--atol=0\n--ptol=", tolerance, "\n");
+                   "\n--rtol=0\n--atol=0\n");
+  if (signature.target == DeviceKind::kCpu) {
+    absl::StrAppend(&arguments, "--ptol=", cpu_tolerance, "\n");
+  } else {
+    ARGAND_ASSIGN_OR_RETURN(tolerances, MeasureTolerances(expected, CallsLibraries(recorded),
+                                                          [&] { return ReplayOnGpu(recorded); }));
+  }
+  const std::string folder = absl::StrCat(CasesFolder(signature.target), "/", name);
+  std::filesystem::create_directories(folder);
   const auto attach = [&](const std::string& flag, const NamedArrays& tensors) {
     if (tensors.empty()) return absl::OkStatus();
     absl::StrAppend(&arguments, "--", flag, "=", flag, ".safetensors\n");
@@ -59,6 +90,7 @@ absl::Status Write(const Case& recorded, double tolerance, const std::string& fo
   ARGAND_RETURN_IF_ERROR(attach("state", recorded.start));
   ARGAND_RETURN_IF_ERROR(attach("data", data));
   ARGAND_RETURN_IF_ERROR(attach("expect", expected));
+  ARGAND_RETURN_IF_ERROR(attach("tolerances", tolerances));
   ARGAND_RETURN_IF_ERROR(recorded.artifact.Save(folder + "/step.argand"));
   return WriteFileAtomically(folder + "/arguments", arguments);
 }
@@ -68,11 +100,12 @@ struct Journal : testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& test) override {
     // For a test that compares in a way of its own.
     constexpr double kUnstatedTolerance = 1e-5;
-    const std::string name = absl::StrReplaceAll(
-        absl::StrCat(test.test_suite_name(), ".", test.name()), {{"/Cuda", ""}, {"/", "."}});
+    const std::string name =
+        absl::StrReplaceAll(absl::StrCat(test.test_suite_name(), ".", test.name()),
+                            {{"/Cuda", ""}, {"/Cpu", ""}, {"/", "."}});
     for (size_t number = 0; number < cases.size() && test.result()->Passed(); ++number) {
       EXPECT_EQ(Write(cases[number], tolerance.value_or(kUnstatedTolerance),
-                      absl::StrCat(BundleFolder(), "/", name, ".", number)),
+                      absl::StrCat(name, ".", number)),
                 absl::OkStatus());
     }
     cases.clear();
@@ -92,9 +125,9 @@ Journal* const kJournal = [] {
 
 class Recorder : public Runner {
  public:
-  Recorder(Artifact artifact, std::unique_ptr<Runner> cuda, std::unique_ptr<Runner> interpreter)
+  Recorder(Artifact artifact, std::unique_ptr<Runner> runner, std::unique_ptr<Runner> interpreter)
       : artifact_(std::move(artifact)),
-        cuda_(std::move(cuda)),
+        runner_(std::move(runner)),
         interpreter_(std::move(interpreter)) {}
 
   absl::StatusOr<NamedArrays> Run(const NamedArrays& inputs, const std::string& entry) override {
@@ -102,7 +135,7 @@ class Recorder : public Runner {
     NamedArrays& held = inputs_[number];
     for (const auto& [name, value] : inputs) held[name] = value;
     // A step that fails changes nothing, so the case goes on without it.
-    ARGAND_ASSIGN_OR_RETURN(NamedArrays actual, cuda_->Run(inputs, entry));
+    ARGAND_ASSIGN_OR_RETURN(NamedArrays actual, runner_->Run(inputs, entry));
 
     if (open_ == nullptr || open_->entry != number) {
       open_ = &kJournal->cases.emplace_back(Case{artifact_, number});
@@ -118,10 +151,10 @@ class Recorder : public Runner {
     return actual;
   }
 
-  absl::StatusOr<NamedArrays> ReadState() override { return cuda_->ReadState(); }
+  absl::StatusOr<NamedArrays> ReadState() override { return runner_->ReadState(); }
 
   absl::Status WriteState(const NamedArrays& values) override {
-    ARGAND_RETURN_IF_ERROR(cuda_->WriteState(values));
+    ARGAND_RETURN_IF_ERROR(runner_->WriteState(values));
     open_ = nullptr;
     is_initial_ = false;
     return interpreter_->WriteState(values);
@@ -141,7 +174,7 @@ class Recorder : public Runner {
   }
 
   Artifact artifact_;
-  std::unique_ptr<Runner> cuda_;
+  std::unique_ptr<Runner> runner_;
   std::unique_ptr<Runner> interpreter_;
   // Each entry point keeps its inputs until they are replaced.
   std::map<size_t, NamedArrays> inputs_;
@@ -151,11 +184,13 @@ class Recorder : public Runner {
 
 }  // namespace
 
-bool IsBundling() { return BundleFolder() != nullptr; }
+const char* CasesFolder(DeviceKind kind) {
+  return std::getenv(kind == DeviceKind::kCuda ? "ARGAND_BUNDLE_DIR" : "ARGAND_AARCH64_DIR");
+}
 
-std::unique_ptr<Runner> RecordForBundle(Artifact artifact, std::unique_ptr<Runner> cuda,
-                                        std::unique_ptr<Runner> interpreter) {
-  return std::make_unique<Recorder>(std::move(artifact), std::move(cuda), std::move(interpreter));
+std::unique_ptr<Runner> RecordCases(Artifact artifact, std::unique_ptr<Runner> runner,
+                                    std::unique_ptr<Runner> interpreter) {
+  return std::make_unique<Recorder>(std::move(artifact), std::move(runner), std::move(interpreter));
 }
 
 void NoteTolerance(double tolerance) {

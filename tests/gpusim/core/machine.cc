@@ -1,19 +1,10 @@
 #include "tests/gpusim/core/machine.h"
 
-#include <cstdlib>
 #include <utility>
-
-#include "absl/strings/numbers.h"
 
 #include "tests/gpusim/core/failure.h"
 
 namespace argand::gpusim {
-
-std::optional<int> OnlyGpu() {
-  const char* const text = std::getenv("GPUSIM_ONLY_GPU");
-  int gpu = 0;
-  return text != nullptr && absl::SimpleAtoi(text, &gpu) ? std::optional(gpu) : std::nullopt;
-}
 
 Work MakeWork(Machine& machine, int device, std::string name, std::function<void(Accessor&)> body) {
   return {std::move(name), [&machine, device, body = std::move(body)] {

@@ -12,20 +12,16 @@
 #include "tests/gpusim/core/footprint.h"
 #include "tests/gpusim/core/memory.h"
 #include "tests/gpusim/core/profile.h"
+#include "tests/gpusim/core/settings.h"
 #include "tests/gpusim/probe.h"
 
 namespace argand::gpusim {
 
-// Both devices present themselves as sm_90.
 inline constexpr int kDeviceCount = 2;
-inline constexpr int kArchitecture = 90;
 inline constexpr int kMaxThreadsPerBlock = 1024;
 inline constexpr int kMaxStaticSharedBytes = 48 << 10;
 inline constexpr int kMaxSharedBytes = 227 << 10;
 inline constexpr int kRegistersPerBlock = 65536;
-
-// Which of the machine's GPUs the process sees as its one device, if GPUSIM_ONLY_GPU says.
-std::optional<int> OnlyGpu();
 
 struct Machine {
   Memory memory;

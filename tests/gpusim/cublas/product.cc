@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/float16.h"
+#include "tests/gpusim/core/rounding.h"
 #include "tests/gpusim/core/tf32.h"
 
 namespace argand::gpusim::cublas {
@@ -96,14 +97,31 @@ T Activate(Activation activation, T x) {
   return x;
 }
 
+// The 2-norm of each of the `count` rows of a packed A, or columns of a packed B.
+template <typename T>
+std::vector<double> Norms(const std::vector<T>& packed, int64_t count, bool of_rows) {
+  std::vector<double> norms(count);
+  for (size_t i = 0; i < packed.size(); ++i) {
+    double& norm = norms[of_rows ? i % count : i / (packed.size() / count)];
+    norm = std::hypot(norm, std::abs(packed[i]));
+  }
+  return norms;
+}
+
 template <typename T>
 void Multiply(const Product& product, T alpha, T beta, std::span<std::byte* const> data) {
   const Matrix& c = product.c;
   const int size = ElementBytes(c.type);
   const int64_t depth = product.a.columns;
+  const double epsilon = product.tf32 ? Rounding::kTf32Epsilon
+                                      : std::numeric_limits<decltype(std::real(alpha))>::epsilon();
+  Rounding rounding(c.type == CUDA_R_16F ? 0x1p-10 : c.type == CUDA_R_16BF ? 0x1p-7 : 0);
   for (int64_t batch = 0; batch < product.batches; ++batch) {
     const std::vector<T> a = Pack<T>(product.a, data[kA], batch, product.tf32);
     const std::vector<T> b = Pack<T>(product.b, data[kB], batch, product.tf32);
+    const auto lefts = rounding.is_on() ? Norms(a, c.rows, true) : std::vector<double>(c.rows);
+    const auto rights =
+        rounding.is_on() ? Norms(b, c.columns, false) : std::vector<double>(c.columns);
     for (int64_t column = 0; column < c.columns; ++column) {
       std::vector<T> sums(c.rows);
       for (int64_t k = 0; k < depth; ++k) {
@@ -120,8 +138,16 @@ void Multiply(const Product& product, T alpha, T beta, std::span<std::byte* cons
           sum += beta * Load<T>(product.addend ? at(*product.addend, kAddend) : at(c, kC), c.type);
         }
         if (product.bias) sum += Load<T>(at(*product.bias, kBias), c.type);
+        if (rounding.is_on()) {
+          const double terms = std::abs(alpha) * lefts[row] * rights[column] + std::abs(sum);
+          sum = static_cast<T>(rounding.Move(sum, epsilon * terms));
+        }
         if (product.sum) Store(at(*product.sum, kSum), c.type, sum);
-        Store(at(c, kC), c.type, Activate(product.activation, sum));
+        T result = Activate(product.activation, sum);
+        // A fast tanh is off by up to 2^-11, which a few of these errors make up.
+        if (product.activation == Activation::kGelu)
+          result = static_cast<T>(rounding.Move(result, 0x1p-13 * std::abs(sum)));
+        Store(at(c, kC), c.type, result);
       }
     }
   }

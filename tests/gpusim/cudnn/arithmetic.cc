@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "support/float16.h"
+#include "tests/gpusim/core/rounding.h"
 #include "tests/gpusim/core/tf32.h"
 
 namespace argand::gpusim::cudnn {
@@ -53,20 +54,41 @@ void AddProducts(const Problem& problem, std::array<std::vector<double>, 3>& val
   }
 }
 
+// The most that any element's terms add up to in size. A transform spreads that element's rounding
+// errors to the others.
+double LargestTerms(const Problem& problem, std::array<std::vector<double>, 3> values) {
+  for (std::vector<double>& tensor : values) {
+    for (double& x : tensor) x = std::abs(x);
+  }
+  AddProducts(problem, values);
+  return std::ranges::max(values[problem.role]);
+}
+
 template <typename T>
 void ConvolveAs(const Problem& problem, std::span<std::byte* const> data) {
+  // Tensor cores are cuDNN's default.
+  const bool is_tf32 = std::is_same_v<T, float> && problem.sliding.math != CUDNN_FMA_MATH;
   std::array<std::vector<double>, 3> values;
   for (const Role role : {kInput, kWeight, kOutput}) {
     values[role].resize(ElementCount(problem.tensors[role]));
     if (role == problem.role) continue;
     std::ranges::transform(std::span(reinterpret_cast<T*>(data[role]), values[role].size()),
                            values[role].begin(), [](T x) { return static_cast<double>(x); });
-    // Tensor cores are cuDNN's default.
-    if (std::is_same_v<T, float> && problem.sliding.math != CUDNN_FMA_MATH) {
+    if (is_tf32) {
       for (double& x : values[role]) x = ToTf32(static_cast<float>(x));
     }
   }
+  const std::array factors = values;
   AddProducts(problem, values);
+  if (Rounding rounding(sizeof(T) > 2                ? 0
+                        : std::is_same_v<T, Float16> ? 0x1p-10
+                                                     : 0x1p-7);
+      rounding.is_on()) {
+    using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    const double epsilon = is_tf32 ? Rounding::kTf32Epsilon : std::numeric_limits<Sum>::epsilon();
+    const double error = epsilon * LargestTerms(problem, factors);
+    for (double& x : values[problem.role]) x = rounding.Move(x, error);
+  }
   std::ranges::transform(values[problem.role], reinterpret_cast<T*>(data[problem.role]),
                          [](double x) { return static_cast<T>(x); });
 }

@@ -1,5 +1,6 @@
 // The three convolutions, the choice of their algorithms, and the rules for calling them.
 #include <algorithm>
+#include <optional>
 
 #include "tests/gpusim/cudnn/arithmetic.h"
 
@@ -13,25 +14,58 @@ struct Algorithm {
   bool supported, deterministic;
   // False for one that passes every query, and then refuses to run.
   bool runs = true;
+  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
-// Best first. The unusable ones lead, so that a caller that takes the first is caught.
-std::vector<Algorithm> AlgorithmsFor(Role role) {
-  if (role == kOutput) return {{3, false, true}, {7, true, true, false}, {1, true, true}};
-  if (role == kInput) return {{0, true, false}, {2, false, true}, {1, true, true}};
-  return {{3, true, false}, {0, true, false}, {4, false, true}, {1, true, true}};
+// NVIDIA promises no algorithm for every problem. Here a dilated input's gradient has no
+// deterministic one, and under GPUSIM_DNN=unsupported nothing has.
+bool HasGoodAlgorithm(const Problem& problem) {
+  const char* const setting = std::getenv("GPUSIM_DNN");
+  if (setting != nullptr && std::string_view(setting) == "unsupported") return false;
+  return problem.role != kInput || std::ranges::max(problem.sliding.dilations) == 1;
 }
 
-Algorithm FindAlgorithm(Role role, int number) {
-  for (const Algorithm& algorithm : AlgorithmsFor(role)) {
-    if (algorithm.number == number && algorithm.supported) return algorithm;
+// In 16 bits only ungrouped problems have kernels for tensor cores, and those have no others.
+std::optional<cudnnMathType_t> OnlyMathFor(const Problem& problem) {
+  if (ElementBytes(problem.tensors[kInput]) != 2) return std::nullopt;
+  return problem.sliding.groups > 1 ? CUDNN_DEFAULT_MATH : CUDNN_TENSOR_OP_MATH;
+}
+
+// Best first. The unusable ones lead, so that a caller that takes the first is caught. The math
+// types are not the descriptor's.
+std::vector<Algorithm> AlgorithmsFor(const Problem& problem) {
+  std::vector<Algorithm> algorithms = {{3, true, false}, {0, true, false}, {4, false, true}};
+  if (problem.role == kOutput) algorithms = {{3, false, true}, {7, true, true, false}};
+  if (problem.role == kInput) algorithms = {{0, true, false}, {2, false, true}};
+  Algorithm good{1, HasGoodAlgorithm(problem), true};
+  if (problem.tensors[kInput].type == CUDNN_DATA_FLOAT) {
+    algorithms.push_back(good);
+    algorithms.back().math = CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
   }
-  Refuse(CUDNN_STATUS_NOT_SUPPORTED, "algorithm ", number, " cannot compute this");
+  good.math = OnlyMathFor(problem).value_or(CUDNN_DEFAULT_MATH);
+  algorithms.push_back(good);
+  return algorithms;
 }
 
-// It differs between problems, so that one that is sized for another is caught.
+Algorithm FindAlgorithm(const Problem& problem, int number) {
+  const cudnnMathType_t math = problem.sliding.math;
+  if (math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION &&
+      problem.tensors[kInput].type == CUDNN_DATA_FLOAT) {
+    Violate(CUDNN_STATUS_BAD_PARAM, "ALLOW_CONVERSION would round f32 to f16");
+  }
+  for (const Algorithm& algorithm : AlgorithmsFor(problem)) {
+    if (algorithm.number == number && algorithm.supported &&
+        OnlyMathFor(problem).value_or(math) == math) {
+      return algorithm;
+    }
+  }
+  Refuse(CUDNN_STATUS_NOT_SUPPORTED);
+}
+
+// It differs between problems and math types, so that one that is sized for another is caught.
 size_t WorkspaceBytes(const Problem& problem) {
-  return 16 * ElementCount(problem.tensors[kWeight]);
+  return (problem.sliding.math == CUDNN_DEFAULT_MATH ? 32 : 16) *
+         ElementCount(problem.tensors[kWeight]);
 }
 
 Problem Pose(Role role, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
@@ -56,9 +90,6 @@ Problem Pose(Role role, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
   if (sliding.sums != (input.type == CUDNN_DATA_DOUBLE ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT)) {
     Violate(CUDNN_STATUS_NOT_SUPPORTED, "sums are in double for doubles, and otherwise in float");
   }
-  if (ElementBytes(input) == 2 && sliding.math != CUDNN_TENSOR_OP_MATH) {
-    Violate(CUDNN_STATUS_NOT_SUPPORTED, "16-bit types need CUDNN_TENSOR_OP_MATH for tensor cores");
-  }
   return problem;
 }
 
@@ -68,22 +99,23 @@ template <typename Candidate>
 void Rank(const Handle& handle, const Problem& problem, int wanted, int* count, Candidate* found) {
   if (IsCapturing(handle))
     Violate(CUDNN_STATUS_BAD_PARAM, "algorithms are chosen before a capture");
-  const std::vector<Algorithm> algorithms = AlgorithmsFor(problem.role);
+  const std::vector<Algorithm> algorithms = AlgorithmsFor(problem);
   // The list need not be whole: for the weight's gradient in 3-D it lacks the one good algorithm.
   const bool is_cut = problem.role == kWeight && problem.sliding.strides.size() == 3;
-  *count = std::min<int>(wanted, algorithms.size() - int{is_cut});
-  for (const auto& [number, supported, deterministic, runs] : std::span(algorithms).first(*count)) {
+  *count = std::min<int>(wanted, is_cut ? 3 : algorithms.size());
+  for (const auto& [number, supported, deterministic, runs, math] :
+       std::span(algorithms).first(*count)) {
     *found++ = {.algo = static_cast<decltype(Candidate::algo)>(number),
                 .status = supported ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
                 .time = -1,
                 .memory = WorkspaceBytes(problem),
                 .determinism = deterministic ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC,
-                .mathType = problem.sliding.math};
+                .mathType = math};
   }
 }
 
 size_t Measure(const Problem& problem, int algorithm) {
-  FindAlgorithm(problem.role, algorithm);
+  FindAlgorithm(problem, algorithm);
   return WorkspaceBytes(problem);
 }
 
@@ -113,7 +145,7 @@ cudnnStatus_t Run(const char* routine, cudnnHandle_t name, const std::function<P
     const Problem problem = pose();
     CheckScalar(problem, arguments.alpha, 1);
     CheckScalar(problem, arguments.beta, 0);
-    const Algorithm algorithm = FindAlgorithm(problem.role, arguments.algorithm);
+    const Algorithm algorithm = FindAlgorithm(problem, arguments.algorithm);
     if (!algorithm.runs) Refuse(CUDNN_STATUS_NOT_SUPPORTED);
     if (!algorithm.deterministic) {
       Violate(CUDNN_STATUS_BAD_PARAM, "algorithm ", arguments.algorithm, " is not deterministic");

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "tests/gpusim/core/rounding.h"
+
 namespace argand::gpusim::cufft {
 namespace {
 
@@ -84,6 +86,7 @@ void ComputeAs(const Transform& transform, int direction, const Real* input, Rea
       of_axis.push_back(Root(k, length, direction));
     }
   }
+  Rounding rounding;
   for (int64_t batch = 0; batch < transform.batch; ++batch) {
     Values values(points);
     const auto for_each = [&](const Layout& layout, auto* data, auto visit) {
@@ -97,10 +100,17 @@ void ComputeAs(const Transform& transform, int direction, const Real* input, Rea
       value = Complex(parts[0], transform.input.real ? 0 : parts[1]);
     });
     if (transform.output.real) Complete(values, transform);
+    // Every bin sums all the points.
+    double norm = 0;
+    if (rounding.is_on()) {
+      for (const Complex& value : values) norm = std::hypot(norm, std::abs(value));
+    }
     int64_t inner = points;
     for (const Values& of_axis : roots)
       TransformAxis(values, inner /= std::ssize(of_axis), of_axis);
-    for_each(transform.output, output, [&](const Complex& value, Real* parts) {
+    for_each(transform.output, output, [&](const Complex& exact, Real* parts) {
+      const Complex value =
+          rounding.Move(exact, std::numeric_limits<Real>::epsilon() * (norm + std::abs(exact)));
       parts[0] = static_cast<Real>(value.real());
       if (!transform.output.real) parts[1] = static_cast<Real>(value.imag());
     });

@@ -25,9 +25,9 @@ void CheckFitsDevice(const Elf64_Ehdr& header) {
   if (header.e_machine != EM_CUDA) Violate(CUDA_ERROR_INVALID_IMAGE, "the ELF file is no cubin");
   // Version 8 of the format moved the number up a byte.
   const int capability = header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xFF;
-  if (capability / 10 != kArchitecture / 10 || capability > kArchitecture) {
+  if (capability / 10 != Architecture() / 10 || capability > Architecture()) {
     Violate(CUDA_ERROR_NO_BINARY_FOR_GPU, "a cubin for sm_", capability, " cannot run on sm_",
-            kArchitecture);
+            Architecture());
   }
 }
 

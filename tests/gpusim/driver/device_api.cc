@@ -52,8 +52,8 @@ const char* ErrorName(CUresult error) {
 
 int Attribute(CUdevice_attribute attribute) {
   const std::map<CUdevice_attribute, int> values = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, kArchitecture / 10},
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, kArchitecture % 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Architecture() / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Architecture() % 10},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kMaxThreadsPerBlock},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kMaxStaticSharedBytes},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kMaxSharedBytes},
@@ -211,6 +211,10 @@ CUresult cuCtxSynchronize() {
     for (const auto& [handle, stream] : driver.streams.all()) {
       if (stream->device != context.device || !stream->capture) continue;
       stream->capture->invalidated = true;
+      // Another thread cannot know of the capture, so it breaks no rule.
+      if (stream->capture->thread != std::this_thread::get_id()) {
+        Refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+      }
       Violate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "synchronisation during capture");
     }
     driver.Synchronize(context.all_work);

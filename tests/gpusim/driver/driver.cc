@@ -93,6 +93,7 @@ void Driver::ForbidInCapture() {
 void Driver::Enqueue(Stream& stream, Work work) {
   CheckDevice("stream", stream.device, CurrentContext().device);
   if (stream.capture) {
+    if (stream.capture->is_doomed && machine.random() % 4 == 0) stream.capture->invalidated = true;
     if (stream.capture->invalidated) Refuse(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     stream.nodes = {stream.capture->graph.Add(std::move(work), stream.nodes)};
     return;

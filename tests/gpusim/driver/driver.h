@@ -74,6 +74,8 @@ class Driver final : public Probe {
   std::vector<GraphNode> LastGraph() override;
 
   bool initialized = false;
+  // Since the last capture that GPUSIM_INTERRUPT spared.
+  int interrupted_captures = 0;
   Machine machine;
   Scheduler scheduler{machine};
   std::array<Context, kDeviceCount> contexts;

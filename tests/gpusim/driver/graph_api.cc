@@ -24,7 +24,7 @@ Graph Finish(Capture& capture) {
     member->nodes.clear();
   }
   capture.ended = true;
-  if (capture.invalidated) Refuse(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  if (capture.invalidated || capture.is_doomed) Refuse(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   if (!joined) {
     Violate(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a forked stream's work was never joined");
   }
@@ -45,8 +45,10 @@ CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
     if (mode != CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) {
       Violate(CUDA_ERROR_INVALID_VALUE, "the capture mode must be THREAD_LOCAL");
     }
+    const bool is_doomed = driver.interrupted_captures < NumberIn("GPUSIM_INTERRUPT").value_or(0);
+    driver.interrupted_captures = is_doomed ? driver.interrupted_captures + 1 : 0;
     stream.capture = std::make_shared<Capture>(
-        Capture{stream.device, &stream, std::this_thread::get_id(), {&stream}});
+        Capture{stream.device, &stream, std::this_thread::get_id(), {&stream}, {}, is_doomed});
     ++driver.machine.counters.captures;
   });
 }

@@ -24,6 +24,8 @@ struct Capture {
   std::thread::id thread;
   std::vector<Stream*> members;
   Graph graph;
+  // Another thread is about to wait for the device, which invalidates the capture.
+  bool is_doomed = false;
   bool invalidated = false;
   bool ended = false;
 };

@@ -116,6 +116,14 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent awaited, unsigned flags) {
   });
 }
 
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* argument) {
+  return Call("cuLaunchHostFunc", [&](Driver& driver) {
+    Stream& stream = driver.GetStream(handle);
+    driver.Enqueue(stream, MakeWork(driver.machine, stream.device, "a host function",
+                                    [=](Accessor&) { function(argument); }));
+  });
+}
+
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return Call("cuEventCreate", [&](Driver& driver) {
     const bool timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;

@@ -45,13 +45,13 @@ class ModuleParser {
     lexer_.Expect(".target");
     program_.target = lexer_.Next();
     const auto oldest = oldest_version.find(program_.target);
-    if (oldest == oldest_version.end()) {
-      RejectPtx("PTX for ", program_.target, " does not run on sm_", kArchitecture);
+    program_.architecture = std::strtol(program_.target.c_str() + 3, nullptr, 10);
+    if (oldest == oldest_version.end() || program_.architecture > Architecture()) {
+      RejectPtx("PTX for ", program_.target, " does not run on sm_", Architecture());
     }
     if (program_.version < oldest->second) {
       RejectPtx(program_.target, " needs .version ", oldest->second / 10.0, " or later");
     }
-    program_.architecture = std::strtol(program_.target.c_str() + 3, nullptr, 10);
   }
 
   void ParseDefinition() {

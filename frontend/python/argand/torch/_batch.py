@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from argand.torch._unchecked import Unchecked
+
 # Arguments of these types select a variant. Python's other numbers are inputs.
 _CONSTANTS = (bool, str, type(None), enum.Enum, torch.dtype, torch.device)
 _NUMBERS: Any = ((numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
@@ -32,6 +34,9 @@ def flatten(batch: Sequence[Any]) -> tuple[Key, list[Any]]:
 def _flatten(items: Any, key: list[Any], leaves: list[Any]) -> None:
     for item in items:
         if isinstance(item, torch.Tensor):
+            if type(item) is Unchecked:
+                # A step holds itself back after a fault, so its results may go in as they are.
+                item = item.plain()
             key.append((item.dtype, item.shape, item.device, item.requires_grad))
             leaves.append(item)
         elif isinstance(item, (tuple, list)):

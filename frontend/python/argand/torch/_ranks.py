@@ -1,6 +1,7 @@
 """A DistributedDataParallel model: the step itself does what the wrapper's hooks would."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,6 +66,8 @@ class Ranks:
             group = self._wrapper.process_group
             run = functools.partial(_run, group, self._device)
             self._joined = _runtime.join(alone, group.rank(), group.size(), run)
+            # It raises a bad index of the last steps, if nothing else has.
+            weakref.finalize(self, self._joined.synchronize)
         return self._joined
 
     def average(

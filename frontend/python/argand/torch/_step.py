@@ -105,7 +105,8 @@ class CompiledStep:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model's and the optimizer's state as safetensors, for argand-run's --state."""
-        connection = self._dispatcher.variant_for(self._example).connect()
+        variant = self._dispatcher.variant_for(self._example)
+        connection = variant.connect()
         tensors = {
             name: torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
             for name, (tensor, _) in connection.tensors.items()
@@ -114,6 +115,8 @@ class CompiledStep:
             value = read_setting(group, (key, index))
             tensors[name] = torch.tensor(value, dtype=torch.float64, device="cpu")
         _runtime.write_safetensors(os.fspath(path), tensors)
+        # The state is whole, but a GPU may have held the last calls back.
+        variant.poll()
 
     def _saved_names(self) -> Collection[str]:
         return self._dispatcher.variant_for(self._example).buffers("state")

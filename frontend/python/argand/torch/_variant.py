@@ -1,64 +1,33 @@
 """A recording, compiled for its device and bound to PyTorch's memory."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from argand import _runtime
 from argand._cache import compile_cached
 from argand._runtime import GuardKind
 from argand.torch._cuda_options import cuda_options, switch_guards
+from argand.torch._devices import open_device
 from argand.torch._guards import Guard, guard
 from argand.torch._layout import TORCH_DTYPES
 from argand.torch._recording import Connection, Recording, builder
+from argand.torch._unchecked import Unchecked
 
 # What the GPU's kernels need of the state's addresses.
 _CUDA_ALIGNMENT = 16
-
-
-@functools.cache
-def _open(kind: str, ordinal: int, threads: int, process: int) -> _runtime.Device:
-    """Steps share a device and its threads. A child of fork starts threads of its own."""
-    return _runtime.Device(kind, ordinal, threads)
-
-
-def open_device(device: torch.device) -> _runtime.Device:
-    threads = torch.get_num_threads() if device.type == "cpu" else 0
-    return _open(device.type, device.index or 0, threads, os.getpid())
 
 
 def _is_aligned(tensor: torch.Tensor) -> bool:
     return bool(tensor.data_ptr() % tensor.element_size() == 0)
 
 
-class Unchecked(torch.Tensor):  # type: ignore[misc]
-    """A result that a GPU is still computing. Its first use raises if the step met a bad index."""
-
-    check: Callable[[], None] | None
-
-    @staticmethod
-    def of(tensor: torch.Tensor, check: Callable[[], None]) -> torch.Tensor:
-        result = tensor.as_subclass(Unchecked)
-        result.check = check
-        return result
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        def settle(tensor: Unchecked) -> torch.Tensor:
-            check, tensor.check = tensor.check, None
-            if check is not None:
-                check()
-            return tensor.as_subclass(torch.Tensor)
-
-        with torch._C.DisableTorchFunctionSubclass():
-            args, kwargs = tree_map_only(Unchecked, settle, (args, kwargs or {}))
-        return function(*args, **kwargs)
+def _copy(destination: torch.Tensor, source: torch.Tensor) -> None:
+    """Waits for a GPU only if the source is pinned, since the caller may then overwrite it."""
+    is_upload = destination.is_cuda and source.is_cpu
+    destination.copy_(source, non_blocking=is_upload and not source.is_pinned())
 
 
 class Variant:
@@ -94,8 +63,11 @@ class Variant:
 
     @functools.cached_property
     def _loaded(self) -> tuple[_runtime.State, _runtime.Step]:
-        state = _runtime.State(self.device)
-        return state, _runtime.Step(self.artifact, state)
+        artifact, state = self.artifact, _runtime.State(self.device)
+        if self.recording.device.type == "cuda":
+            # Code, graphs and the libraries' handles take their memory from the driver itself.
+            torch.cuda.empty_cache()
+        return state, _runtime.Step(artifact, state)
 
     def load(self) -> None:
         """Compiles and loads the code, which binding would otherwise do."""
@@ -134,16 +106,16 @@ class Variant:
         self._random = [states[name] for name in ("random.seed", "random.draws") if name in states]
 
         device = self.recording.device
-        dtypes = {name: TORCH_DTYPES[b.dtype] for name, b in self.buffers("input").items()}
         outputs = self.buffers("output")
-
-        def conform(tensor: torch.Tensor, name: str) -> torch.Tensor:
-            dense = torch.empty(tensor.shape, dtype=dtypes[name], device=device)
-            return dense.copy_(tensor.detach())
 
         def allocator(buffer: _runtime.Buffer) -> Callable[[], torch.Tensor]:
             dtype = TORCH_DTYPES[buffer.dtype]
             return functools.partial(torch.empty, buffer.shape, dtype=dtype, device=device)
+
+        def conform(tensor: torch.Tensor, buffer: _runtime.Buffer) -> torch.Tensor:
+            dense = allocator(buffer)()
+            _copy(dense.view(tensor.shape), tensor.detach())
+            return dense
 
         on_gpu = device.type == "cuda"
         self._call = _runtime.Call(
@@ -154,7 +126,7 @@ class Variant:
             conform,
             functools.partial(torch._C._cuda_getCurrentRawStream, device.index) if on_gpu else None,
         )
-        self._late_check = state.synchronize if on_gpu and self.artifact.checks_indices else None
+        self._fails_late = self.device if on_gpu and self.artifact.checks_indices else None
         watched = {id(t): t for t, _ in connection.tensors.values()}
         watched |= {key: held.tensor for key, held in self.recording.held.items()}
         memory = [guard(GuardKind.MEMORY, tensor) for tensor in watched.values()]
@@ -175,6 +147,11 @@ class Variant:
         self._staged.append((view, copy, buffer.written))
         return copy
 
+    def poll(self) -> None:
+        """Raises the IndexError of any call on its device that has finished."""
+        if "_loaded" in vars(self):
+            self.device.poll()
+
     def is_ready(self, leaves: list[Any]) -> bool:
         for position, value in self.recording.constants:
             if leaves[position] != value:
@@ -182,18 +159,18 @@ class Variant:
         return self._guards is not None and _runtime.first_broken(self._guards) is None
 
     def run(self, leaves: list[Any]) -> Any:
-        if self._late_check:
-            # Replays change nothing while a bad index is unreported, so none is queued behind one.
-            self._late_check()
         for check in self.recording.checks:
             check()
         if self._random:
             for buffer, value in zip(self._random, (self.recording.next_seed(), 0), strict=True):
                 self._loaded[0].write(buffer, value)
         for view, copy, _ in self._staged:
-            copy.copy_(view)
+            _copy(copy, view)
 
         outputs = self._call.run(leaves)
+        if self._fails_late and self.recording.update is None:
+            # What PyTorch goes on to do with gradients cannot be held back on the device.
+            self._fails_late.synchronize()
 
         for view, copy, written in self._staged:
             if written:
@@ -202,6 +179,6 @@ class Variant:
         torch._C._increment_version(self._written)
         for effect in self.recording.effects:
             effect(outputs, leaves)
-        if self._late_check:
-            outputs = [Unchecked.of(output, self._late_check) for output in outputs]
+        if self._fails_late and self.recording.update is not None:
+            outputs = [Unchecked.of(output, self._fails_late.poll) for output in outputs]
         return self._build_result(outputs)

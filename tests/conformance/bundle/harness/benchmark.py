@@ -7,28 +7,32 @@ all are warm they are timed in turns, while the others wait.
 import asyncio
 import contextlib
 import json
+import math
 import statistics
 import tempfile
 import time
-from argparse import Namespace
 from typing import Any
 
-from harness import machine
-from harness.machine import Gpu
-from harness.table import Row, Table
+from harness.exports import fp32_precision
+from harness.part import Part
+from harness.processes import python_command, read_log
+from harness.table import Row
 
 ENGINES = ("argand", "eager", "eager+graph", "compile", "compile+graph", "jax")
+# Eager PyTorch on the CPU, which is not timed. CUDA's irfft reads imaginary parts that it ignores.
+REFERENCE = "reference"
 # For each workload that starts: its three compilers are busy at once.
 _CORES = 4
 # Each process takes some of the GPU's memory.
 _MOST_AT_ONCE = 4
 _ROUNDS = 3
 # The longest that one engine's round may take.
-_ROUND_SECONDS = 15
+_ROUND_SECONDS = 10
 # The part of the time that is kept for timing.
-_TIMING_SHARE = 0.2
-# How far Argand's loss may be from eager PyTorch's, relatively, by the loss's dtype.
+_TIMING_SHARE = 0.25
+# How far each of Argand's losses may be from the reference's, relatively, by its dtype.
 _TOLERANCES = {"float32": 1e-3, "float64": 1e-9}
+_TF32_TOLERANCE = 1e-2
 
 
 class Runner:
@@ -40,14 +44,12 @@ class Runner:
         # "failed" or "timed out".
         self.failure: str | None = None
 
-    async def start(self, stack: contextlib.AsyncExitStack, *arguments: str) -> None:
+    async def start(self, stack: contextlib.AsyncExitStack, part: Part, *arguments: str) -> None:
         self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._lifetime = await stack.enter_async_context(contextlib.AsyncExitStack())
-        command = machine.python_command("engines", *arguments)
+        command = python_command("engines", *arguments, fp32_precision(part))
         self._process = await self._lifetime.enter_async_context(
-            machine.started(
-                command, machine.python_environment(), asyncio.subprocess.PIPE, self._log
-            )
+            part.processes.started(command, asyncio.subprocess.PIPE, self._log)
         )
 
     async def warm_up(self, deadline: float) -> None:
@@ -60,8 +62,7 @@ class Runner:
                 self.times.append(seconds)
 
     def log(self) -> str:
-        self._log.seek(0)
-        text = self._log.read().decode(errors="replace")
+        text = read_log(self._log)
         return text if self.failure == "failed" else f"{text}\nTimeoutError: no answer in time"
 
     async def _reply(self, deadline: float) -> Any:
@@ -76,61 +77,80 @@ class Runner:
         return None
 
 
-def row_for(workload: str, runners: dict[str, Runner]) -> Row:
-    working = {engine: runner for engine, runner in runners.items() if runner.failure is None}
-    times = {engine: statistics.median(r.times) for engine, r in working.items() if r.times}
-    expected = working["eager"].facts["loss"] if "eager" in working else None
-    errors = {e: abs(r.facts["loss"] / expected - 1) for e, r in working.items() if expected}
+def _worst_error(losses: list[float], expected: list[float]) -> float:
+    errors = [abs(loss / wanted - 1) for loss, wanted in zip(losses, expected, strict=True)]
+    return math.nan if any(map(math.isnan, errors)) else max(errors)
+
+
+def row_for(runners: dict[str, Runner], precision: str) -> Row:
+    engines = {engine: runner for engine, runner in runners.items() if engine != REFERENCE}
+    times = {e: statistics.median(r.times) for e, r in engines.items() if r.times and not r.failure}
+    expected = runners[REFERENCE].facts.get("losses")
+    errors = {
+        e: _worst_error(r.facts["losses"], expected)
+        for e, r in engines.items()
+        if expected and r.facts
+    }
+    late = [engine for engine, runner in runners.items() if runner.failure == "timed out"]
 
     cells = {}
-    for engine, runner in runners.items():
+    for engine, runner in engines.items():
         cells[engine] = runner.failure or "not timed"
         if engine in times:
             cells[engine] = f"{times[engine] * 1e6:.1f}"
-        if engine in errors and engine != "eager":
+        if engine in errors and not runner.failure:
             cells[engine] += f" ({errors[engine]:.0e})"
     if (ours := times.pop("argand", None)) and times:
-        cells["Speed-up"] = f"{min(times.values()) / ours:.2f}"
+        # A peer that ran out of time may be the fastest.
+        cells["Speed-up"] = f"{'at most ' if late else ''}{min(times.values()) / ours:.2f}"
 
-    for engine in ("argand", "eager"):
-        if failure := runners[engine].failure:
-            verdict = "FAILED" if failure == "failed" else "INCOMPLETE"
-            return Row(workload, verdict, f"{engine} {failure}", cells)
+    # Other peers may be unable to run a workload, as torch.compile is for some complex ones.
+    for engine in ("argand", "eager", REFERENCE):
+        if engine in runners and runners[engine].failure == "failed":
+            return Row("FAILED", f"{engine} failed", cells)
     facts = runners["argand"].facts
-    if not errors["argand"] <= _TOLERANCES[facts["dtype"]]:
-        return Row(workload, "FAILED", f"loss {facts['loss']:.6g}, not {expected:.6g}", cells)
-    return Row(workload, "ok", f"{facts['launches']} launches, {facts['architecture']}", cells)
+    if "argand" in errors:
+        is_rounded = precision == "tf32" and facts["dtype"] == "float32"
+        if not errors["argand"] <= (_TF32_TOLERANCE if is_rounded else _TOLERANCES[facts["dtype"]]):
+            return Row("FAILED", f"a loss is off by {errors['argand']:.1e}", cells)
+    if late:
+        return Row("INCOMPLETE", f"{', '.join(late)} timed out", cells)
+    return Row("ok", f"{facts['launches']} launches", cells)
 
 
 async def _run_together(
-    workloads: list[str], engines: list[str], gpu: Gpu, seconds: float, table: Table
+    part: Part, workloads: list[str], engines: list[str], seconds: float
 ) -> None:
-    deadline = time.monotonic() + seconds
-    runners = {workload: {engine: Runner() for engine in engines} for workload in workloads}
-    everyone = [(w, engine, runner) for w in workloads for engine, runner in runners[w].items()]
+    warm_by = time.monotonic() + (1 - _TIMING_SHARE) * seconds
+    runners = {workload: {e: Runner() for e in (*engines, REFERENCE)} for workload in workloads}
     async with contextlib.AsyncExitStack() as stack:
-        for workload, engine, runner in everyone:
-            await runner.start(stack, engine, gpu.torch_device, workload)
-        warm_by = deadline - _TIMING_SHARE * seconds
-        await asyncio.gather(*(runner.warm_up(warm_by) for _, _, runner in everyone))
-        for _, _, runner in [] if gpu.is_stand_in else everyone * _ROUNDS:
-            if time.monotonic() < deadline or not runner.times:
-                await runner.time(min(deadline, time.monotonic()) + _ROUND_SECONDS)
-        for workload, engine, runner in everyone:
-            if runner.failure:
-                table.explain(f"{workload} on {engine}", runner.log())
-    table.rows += [row_for(workload, runners[workload]) for workload in workloads]
+        for workload, own in runners.items():
+            for engine, runner in own.items():
+                device = "cpu" if engine == REFERENCE else part.gpu.torch_device
+                await runner.start(stack, part, engine, device, workload)
+        await asyncio.gather(
+            *(r.warm_up(warm_by) for own in runners.values() for r in own.values())
+        )
+        for workload, own in runners.items():
+            for engine in [] if part.gpu.is_stand_in else engines * _ROUNDS:
+                await own[engine].time(time.monotonic() + _ROUND_SECONDS)
+            part.table[workload] = row_for(own, fp32_precision(part))
+            for engine, runner in own.items():
+                if runner.failure:
+                    part.table.explain(f"{workload} on {engine}", runner.log())
 
 
-async def benchmark(options: Namespace, gpu: Gpu, table: Table) -> None:
-    engines = [engine for engine in ENGINES if engine in ("argand", "eager", *options.engines)]
+async def benchmark(part: Part) -> None:
+    options = part.options
+    part.table.append(
+        "Times are microseconds for a step. In brackets is the largest relative distance of the "
+        "first losses from eager PyTorch's on the CPU. The speed-up is over the fastest peer. "
+        f"{'Every' if options.tf32 else 'No'} engine may round to TF32."
+    )
+    # Peers are there to be timed.
+    peers = [] if part.gpu.is_stand_in else ["eager", *options.engines]
+    engines = [engine for engine in ENGINES if engine in ("argand", *peers)]
     size = min(max(1, options.jobs // _CORES), _MOST_AT_ONCE)
-    deadline = time.monotonic() + options.seconds
     waves = [options.workloads[i : i + size] for i in range(0, len(options.workloads), size)]
     for done, workloads in enumerate(waves):
-        share = (deadline - time.monotonic()) / (len(waves) - done)
-        await _run_together(workloads, engines, gpu, share, table)
-    table.captions.append(
-        "Times are microseconds for a step. In brackets is the loss's relative distance from eager "
-        "PyTorch's. The speed-up is over the fastest peer that ran. No engine uses TF32."
-    )
+        await _run_together(part, workloads, engines, part.seconds_left / (len(waves) - done))

@@ -1,4 +1,4 @@
-"""`python -m harness.engines ENGINE DEVICE WORKLOAD` trains one workload.
+"""`python -m harness.engines ENGINE DEVICE WORKLOAD PRECISION` trains one workload.
 
 It prints a line of JSON after its first steps. Each line that it then reads makes it time a round,
 and print the seconds that a step took.
@@ -16,7 +16,7 @@ import torch_models
 from compare import fused_options
 from torch_models import Workload
 
-from harness.settings import configure_pytorch
+from harness.exports import set_fp32_precision
 
 # Queues a step and returns its loss. Reading that waits for the whole step.
 Step = Callable[[], Any]
@@ -81,13 +81,15 @@ def _compiled_step(w: Workload) -> Step:
     return marked_step
 
 
-def _jax_step(name: str, w: Workload, device: str) -> Step:
+def _jax_step(name: str, w: Workload, device: str, precision: str) -> Step:
     import jax
     import jax_models
     import optax
 
     jax.config.update("jax_platforms", device)
-    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update(
+        "jax_default_matmul_precision", "tensorfloat32" if precision == "tf32" else "highest"
+    )
     loss_fn, optimizer = jax_models.LOSSES[name], jax_models.OPTIMIZERS[name]
     params = {k: jax.numpy.array(v.detach().numpy()) for k, v in w.model.named_parameters()}
     buffers = {k: jax.numpy.array(v.numpy()) for k, v in w.model.named_buffers()}
@@ -116,21 +118,22 @@ def _argand_step(w: Workload, facts: dict[str, Any]) -> Step:
     architecture = ""
     if w.batch[0].is_cuda:
         architecture = "sm_{}{}".format(*torch.cuda.get_device_capability())
-    report = step.report("cuda", architecture)
-    facts.update(launches=report.launches, architecture=report.architecture)
+    facts["launches"] = step.report("cuda", architecture).launches
     return lambda: step(*w.batch)
 
 
-def _make_step(engine: str, device: str, name: str, facts: dict[str, Any]) -> Step:
+def _make_step(engine: str, device: str, name: str, precision: str, facts: dict[str, Any]) -> Step:
     # The weights and the batch are drawn on the CPU, and so are the same for every engine.
     w = torch_models.build(name)
     if engine == "jax":
-        return _jax_step(name, w, device)
+        return _jax_step(name, w, device, precision)
     w.model.to(device)
     w.batch = tuple(x.to(device) for x in w.batch)
-    configure_pytorch()
+    set_fp32_precision(precision)
+    torch.backends.cudnn.benchmark = True
     makers: dict[str, Callable[[], Step]] = {
         "argand": lambda: _argand_step(w, facts),
+        "reference": lambda: _torch_step(w, w.loss_fn),
         "eager": lambda: _torch_step(w, w.loss_fn),
         "eager+graph": lambda: _graphed_step(w, w.loss_fn),
         "compile": lambda: _compiled_step(w),
@@ -149,15 +152,16 @@ def _seconds_per_step(step: Step, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def main(engine: str, device: str, name: str) -> None:
+def main(engine: str, device: str, name: str, precision: str) -> None:
     # Whatever the libraries print must not pass for a reply.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    facts: dict[str, Any] = {}
-    step = _make_step(engine, device, name, facts)
+    facts: dict[str, Any] = {"losses": []}
+    step = _make_step(engine, device, name, precision, facts)
     for _ in range(_FIRST_STEPS):
         loss = step()
-        facts.update(loss=float(loss), dtype=str(loss.dtype).removeprefix("torch."))
+        facts["losses"].append(float(loss))
+    facts["dtype"] = str(loss.dtype).removeprefix("torch.")
     print(json.dumps(facts), file=replies, flush=True)
     for _ in sys.stdin:
         # The first few steps also wake the GPU.

@@ -1,30 +1,42 @@
-"""Checks and times Argand on this machine's first GPU, and prints one table.
+"""Checks and times Argand's wheel on this machine's first GPU, and prints one table.
 
-Parts:
-  conformance  replays the conformance cases, and compares with the interpreter's results
-  sanitizer    runs the workloads and the cases under compute-sanitizer
-  step         checks compile_step on a CUDA model against eager PyTorch
+Parts, the most telling first:
+  training     trains an MLP on Fashion-MNIST from PyTorch, and replays its export
   benchmark    times the workloads beside PyTorch and JAX
+  step         checks compile_step on a CUDA model against eager PyTorch on the CPU
+  conformance  replays the conformance cases, and compares with the interpreter's results
+  sanitizer    runs the workloads and some cases under compute-sanitizer
+  profile      times each node of each workload, beside the card's bandwidth; only if named
 
-The exit status is 0 only if all of Argand's work ran and was right.
+The exit status is 0 only if everything ran to its end and was right.
 """
 
 import argparse
 import asyncio
+import contextlib
 import os
 import sys
+import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from harness import benchmark, checks
-from harness.machine import Gpu, NoGpuError, prefilled_workloads
+from harness import benchmark, checks, profile
+from harness.machine import Gpu, NoGpuError
+from harness.part import Part
+from harness.processes import ROOT, FailedError, Processes, supervised
 from harness.table import Table
 
-PARTS = {
-    "conformance": checks.conformance,
-    "sanitizer": checks.sanitizer,
-    "step": checks.step,
-    "benchmark": benchmark.benchmark,
+# Each with its share of the time. What one does not use goes to those after it.
+PARTS: dict[str, tuple[Callable[[Part], Awaitable[None]], float]] = {
+    "training": (checks.training, 5),
+    "benchmark": (benchmark.benchmark, 24),
+    "step": (checks.step, 4),
+    "conformance": (checks.conformance, 5),
+    "sanitizer": (checks.sanitizer, 8),
+    "profile": (profile.profile, 12),
 }
+# The complex and float64 ones first.
+WORKLOADS = ["fno", "ssm", "hologram", "pinn", "equalizer", "mlp", "gpt", "cnn"]
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -32,15 +44,16 @@ def _parse_arguments() -> argparse.Namespace:
         "run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help="by default, all")
+    add("parts", nargs="*", metavar="PART", help="by default, all but profile")
     add("--output", type=Path, default=Path(), help="the folder for results.md and results.log")
-    add("--seconds", type=float, default=450, help="each part's time limit (default: %(default)s)")
+    add("--seconds", type=float, default=465, help="the run's time limit (default: %(default)s)")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="processor cores to use")
     add("--cases", default="", metavar="TEXT", help="only the cases whose names contain this")
     add("--shard", default="1/1", metavar="I/N", help="only the Ith of N shares of the cases")
     add("--no-graph", action="store_true", help="launch the cases' nodes one by one")
+    add("--tf32", action="store_true", help="let every engine round to TF32; by default none does")
     lists = {
-        "workloads": prefilled_workloads(),
+        "workloads": WORKLOADS,
         "engines": list(benchmark.ENGINES),
         "tools": ["memcheck", "racecheck", "synccheck"],
     }
@@ -50,7 +63,7 @@ def _parse_arguments() -> argparse.Namespace:
 
     for name in lists:
         setattr(options, name, [word for word in getattr(options, name).split(",") if word])
-    options.parts = options.parts or list(PARTS)
+    options.parts = options.parts or [part for part in PARTS if part != "profile"]
     allowed = {**lists, "tools": [*lists["tools"], "initcheck"], "parts": list(PARTS)}
     for name, choices in allowed.items():
         if unknown := set(getattr(options, name)) - set(choices):
@@ -63,21 +76,50 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("--seconds and --jobs must be positive")
     if not options.output.is_dir():
         parser.error(f"--output: {options.output} is not a folder")
+    if not _row_names(options):
+        parser.error("that selects nothing to run")
     return options
+
+
+def _row_names(options: argparse.Namespace) -> list[str]:
+    several = {"benchmark": options.workloads, "sanitizer": options.tools}
+    return [name for part in options.parts for name in several.get(part, [part])]
+
+
+async def _install(processes: Processes) -> None:
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-cache-dir"]
+    where = [f"--find-links={ROOT / 'wheels'}", f"--target={processes.site}"]
+    await processes.output_of([*pip, *where, "argand", "nanobind-backend"])
+
+
+async def _run(
+    options: argparse.Namespace, gpu: Gpu, processes: Processes, table: Table, end: float
+) -> None:
+    try:
+        await asyncio.wait_for(_install(processes), end - time.monotonic())
+    except (FailedError, asyncio.TimeoutError) as error:
+        return table.explain("installing the wheel", str(error) or "the time ran out")
+    for done, name in enumerate(options.parts):
+        print(f"Running {name} ...", file=sys.stderr, flush=True)
+        run, share = PARTS[name]
+        shares_left = sum(PARTS[later][1] for later in options.parts[done:])
+        seconds = (end - time.monotonic()) * share / shares_left
+        # Its rows stay incomplete.
+        with contextlib.suppress(asyncio.TimeoutError):
+            part = Part(options, gpu, processes, table, time.monotonic() + seconds)
+            await asyncio.wait_for(run(part), seconds)
 
 
 def main() -> int:
     options = _parse_arguments()
+    end = time.monotonic() + options.seconds
     try:
         gpu = Gpu.first()
     except NoGpuError as error:
         print(f"run: {error}", file=sys.stderr)
         return 2
-    table = Table(gpu.describe())
-    for part in options.parts:
-        print(f"Running {part} ...", file=sys.stderr, flush=True)
-        asyncio.run(PARTS[part](options, gpu, table))
-        # A run that is cut short still leaves what it had.
-        table.save(options.output)
+    table = Table(gpu.describe(), options.output, _row_names(options))
+    with supervised() as processes, contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_run(options, gpu, processes, table, end))
     print(table.text())
     return 0 if table.is_success() else 1

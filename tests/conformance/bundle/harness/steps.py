@@ -1,4 +1,7 @@
-"""`python -m harness.steps DEVICE CHECK...` compares compile_step with eager PyTorch."""
+"""`python -m harness.steps DEVICE NAME...` runs the functions check_NAME.
+
+They compare compile_step on the device with eager PyTorch on the CPU.
+"""
 
 import copy
 import sys
@@ -12,7 +15,9 @@ from torch import nn
 from torch_models import Workload
 
 from argand.torch import compile_step
-from harness.settings import configure_pytorch
+
+# About half a second of an H100's clock.
+_BUSY_CYCLES = 10**9
 
 
 class Classifier(nn.Module):  # type: ignore[misc]
@@ -30,45 +35,37 @@ class Classifier(nn.Module):  # type: ignore[misc]
         return self.head(x.tanh().flatten(1))
 
 
-def _classifier(training: bool = True, optimizer: bool = True) -> Workload:
+def _classifier(optimizer: bool = True) -> Workload:
     def loss_fn(model: nn.Module, x: torch.Tensor, labels: torch.Tensor, weight: float) -> Any:
         return weight * F.cross_entropy(model(x), labels)
 
-    model = Classifier().train(training)
+    model = Classifier()
     batch = torch.randn(32, 4, 132, dtype=torch.float64), torch.randint(10, (32,)), 0.5
     return Workload(
         model, torch.optim.Adam(model.parameters()) if optimizer else None, loss_fn, batch
     )
 
 
-def _dropout() -> Workload:
-    def loss_fn(model: nn.Module, x: torch.Tensor) -> Any:
-        return F.dropout(model["weight"] * x).mean()
-
-    return Workload(
-        nn.ParameterDict({"weight": torch.ones(2**14)}), None, loss_fn, (torch.ones(1),)
-    )
+def _moved(batch: tuple[Any, ...], device: str) -> tuple[Any, ...]:
+    return tuple(x.to(device) if isinstance(x, torch.Tensor) else x for x in batch)
 
 
-# Every step that the checks compile, for prefill.py.
-PROGRAMS: dict[str, Callable[[], Workload]] = {
-    "training": _classifier,
-    "evaluation": lambda: _classifier(training=False),
-    "gradients": lambda: _classifier(optimizer=False),
-    "dropout": _dropout,
-}
-
-
-def _build(program: str, device: str) -> Workload:
+def _build(make: Callable[[], Workload], device: str) -> Workload:
     torch.manual_seed(0)
-    w = PROGRAMS[program]()
+    w = make()
     w.model.to(device)
-    w.batch = tuple(x.to(device) if isinstance(x, torch.Tensor) else x for x in w.batch)
+    w.batch = _moved(w.batch, device)
     return w
 
 
+def _keep_busy(device: str) -> None:
+    """Queues work that the host is far ahead of."""
+    if device == "cuda":
+        torch.cuda._sleep(_BUSY_CYCLES)
+
+
 def _assert_close(actual: Any, expected: Any) -> None:
-    torch.testing.assert_close(actual, expected, rtol=1e-8, atol=1e-9)
+    torch.testing.assert_close(actual, expected, rtol=1e-8, atol=1e-9, check_device=False)
 
 
 @contextmanager
@@ -84,7 +81,7 @@ def _raises(kind: type[Exception], text: str) -> Iterator[None]:
 
 def _eager_step(w: Workload, batch: tuple[Any, ...]) -> torch.Tensor:
     w.model.zero_grad()
-    loss = w.loss_fn(w.model, *batch)
+    loss = w.loss_fn(w.model, *_moved(batch, "cpu"))
     loss.backward()
     if w.optimizer is not None:
         w.optimizer.step()
@@ -92,10 +89,10 @@ def _eager_step(w: Workload, batch: tuple[Any, ...]) -> torch.Tensor:
 
 
 class Twins:
-    """A compiled step trains one model, and eager PyTorch its copy."""
+    """A compiled step trains one model, and eager PyTorch its copy on the CPU."""
 
-    def __init__(self, device: str) -> None:
-        self.both = self.ours, self.eager = _build("training", device), _build("training", device)
+    def __init__(self, device: str, make: Callable[[], Workload] = _classifier) -> None:
+        self.both = self.ours, self.eager = _build(make, device), _build(make, "cpu")
         w = self.ours
         self.step = compile_step(w.model, w.optimizer, w.loss_fn, w.batch)
 
@@ -103,9 +100,8 @@ class Twins:
         """Takes three steps, and only then reads their results."""
         batch = batch or self.ours.batch
         losses = [self.step(*batch) for _ in range(3)]
-        _assert_close(
-            [1 * loss for loss in losses], [_eager_step(self.eager, batch) for _ in losses]
-        )
+        expected = [_eager_step(self.eager, batch).item() for _ in losses]
+        _assert_close([loss.item() for loss in losses], expected)
         self.compare_state()
 
     def compare_state(self) -> None:
@@ -113,7 +109,7 @@ class Twins:
         _assert_close(*(w.optimizer.state_dict()["state"] for w in self.both))
 
 
-def follows_the_learning_rate_and_the_batch(device: str) -> None:
+def check_it_follows_the_learning_rate_and_the_batch(device: str) -> None:
     twins = Twins(device)
     x, labels, _ = twins.ours.batch
     for rate in (1e-3, 1e-2, 1e-4):
@@ -122,7 +118,7 @@ def follows_the_learning_rate_and_the_batch(device: str) -> None:
         twins.check(torch.randn_like(x), labels.flip(0), 100 * rate)
 
 
-def takes_strided_and_misaligned_tensors(device: str) -> None:
+def check_it_takes_strided_and_misaligned_tensors(device: str) -> None:
     def misaligned(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.new_empty(tensor.numel() + 1)[1:].view_as(tensor).copy_(tensor)
 
@@ -134,7 +130,7 @@ def takes_strided_and_misaligned_tensors(device: str) -> None:
     twins.check()
 
 
-def is_ordered_with_the_current_stream(device: str) -> None:
+def check_it_is_ordered_with_the_current_stream(device: str) -> None:
     twins, streams = Twins(device), getattr(torch, device)
     twins.check()
     x, labels, weight = twins.ours.batch
@@ -142,12 +138,11 @@ def is_ordered_with_the_current_stream(device: str) -> None:
     side.wait_stream(streams.current_stream())
     with streams.stream(side):
         late = torch.zeros_like(x)
-        if device == "cuda":
-            torch.cuda._sleep(10**8)
+        _keep_busy(device)
         twins.check(late.copy_(x), labels, weight)
 
 
-def notices_evaluation_mode(device: str) -> None:
+def check_it_notices_evaluation_mode(device: str) -> None:
     twins = Twins(device)
     for training in (True, False, True):
         for w in twins.both:
@@ -155,17 +150,20 @@ def notices_evaluation_mode(device: str) -> None:
         twins.check()
 
 
-def shares_its_state_with_the_optimizer(device: str) -> None:
+def check_it_shares_its_state_with_the_optimizer(device: str) -> None:
     twins = Twins(device)
     twins.check()
-    for w in twins.both:
-        _eager_step(w, w.batch)
+    _eager_step(twins.eager, twins.eager.batch)
+    for ours, eager in zip(*(w.model.parameters() for w in twins.both), strict=True):
+        ours.grad = eager.grad.to(device)
+    twins.ours.optimizer.step()
+    twins.ours.model.norm.load_state_dict(twins.eager.model.norm.state_dict())
     twins.check()
     twins.ours.optimizer.load_state_dict(copy.deepcopy(twins.eager.optimizer.state_dict()))
     twins.check()
 
 
-def reports_a_bad_index_and_changes_nothing(device: str) -> None:
+def check_it_reports_a_bad_index_and_changes_nothing(device: str) -> None:
     twins = Twins(device)
     twins.check()
     x, labels, weight = twins.ours.batch
@@ -175,20 +173,79 @@ def reports_a_bad_index_and_changes_nothing(device: str) -> None:
     twins.check()
 
 
-def sets_gradients_without_an_optimizer(device: str) -> None:
-    ours, eager = _build("gradients", device), _build("gradients", device)
+def check_a_call_only_queues(device: str) -> None:
+    twins = Twins(device)
+    # A rate that lies on the device must stay there.
+    twins.ours.optimizer.param_groups[0]["lr"] = torch.tensor(1e-3, dtype=torch.float64).to(device)
+    twins.check()
+    total = torch.zeros((), dtype=torch.float64, device=device)
+    total += 0 * twins.step(*twins.ours.batch)
+    _eager_step(twins.eager, twins.eager.batch)
+    _keep_busy(device)
+    for _ in range(10):
+        total += twins.step(*twins.ours.batch)
+    assert device == "cpu" or not torch.cuda.current_stream().query(), "a call waited"
+    _assert_close(
+        total.item(), sum(_eager_step(twins.eager, twins.eager.batch).item() for _ in range(10))
+    )
+    twins.compare_state()
+
+
+def check_a_bad_index_holds_back_later_calls(device: str) -> None:
+    twins = Twins(device)
+    x, labels, weight = twins.ours.batch
+    bad, short = (x, labels + 10, weight), (x[:8], labels[:8], weight)
+    twins.check(*short)
+    twins.check()
+    _keep_busy(device)
+    with _raises(IndexError, "steps.py"):
+        losses = [twins.step(*batch) for batch in (bad, twins.ours.batch, short)]
+        sum(losses).item()
+    twins.compare_state()
+    twins.check()
+
+
+def check_its_memory_comes_from_pytorch(device: str) -> None:
+    model = nn.Sequential(nn.Linear(8, 4096), nn.Tanh(), nn.Linear(4096, 4096)).to(device)
+    x = torch.ones(256, 8, device=device)
+    before = torch.cuda.memory_allocated() if device == "cuda" else 0
+    step = compile_step(model, None, lambda model, x: model(x).square().mean(), x)
+    assert (
+        device == "cpu" or torch.cuda.memory_allocated() - before >= step.report().arena_bytes > 0
+    )
+    expected = copy.deepcopy(model).cpu()(x.cpu()).square().mean()
+    torch.testing.assert_close(step(x).item(), expected.item(), rtol=1e-4, atol=0)
+
+
+def check_recurrent_layers(device: str) -> None:
+    def loss_fn(model: nn.Module, x: torch.Tensor) -> Any:
+        x = model["gru"](model["lstm"](x)[0])[0]
+        return model["gru_cell"](model["lstm_cell"](x[-1])[0]).square().mean()
+
+    def make() -> Workload:
+        kinds = {"lstm": nn.LSTM, "gru": nn.GRU, "lstm_cell": nn.LSTMCell, "gru_cell": nn.GRUCell}
+        model = nn.ModuleDict({name: kind(6, 6) for name, kind in kinds.items()}).double()
+        x = torch.randn(3, 4, 6, dtype=torch.float64)
+        return Workload(model, torch.optim.SGD(model.parameters(), 0.1), loss_fn, (x,))
+
+    Twins(device, make).check()
+
+
+def check_it_sets_gradients_without_an_optimizer(device: str) -> None:
+    ours, eager = (_build(lambda: _classifier(optimizer=False), d) for d in (device, "cpu"))
     loss = compile_step(ours.model, None, ours.loss_fn, ours.batch)(*ours.batch)
-    _assert_close(1 * loss, _eager_step(eager, eager.batch))
+    _assert_close(loss, _eager_step(eager, eager.batch))
     _assert_close(*([p.grad for p in w.model.parameters()] for w in (ours, eager)))
 
 
-def draws_dropout_from_the_seed(device: str) -> None:
-    w = _build("dropout", device)
-    step = compile_step(w.model, None, w.loss_fn, w.batch)
+def check_it_draws_dropout_from_the_seed(device: str) -> None:
+    model = nn.ParameterDict({"weight": torch.ones(2**14)}).to(device)
+    x = torch.ones(1, device=device)
+    step = compile_step(model, None, lambda model, x: F.dropout(model["weight"] * x).mean(), x)
 
     def kept() -> torch.Tensor:
-        step(*w.batch)
-        return w.model["weight"].grad != 0
+        step(x)
+        return model["weight"].grad != 0
 
     torch.manual_seed(1)
     first, second = kept(), kept()
@@ -198,29 +255,6 @@ def draws_dropout_from_the_seed(device: str) -> None:
     assert abs(first.double().mean() - 0.5) < 0.02
 
 
-def refuses_a_step_that_was_not_prefilled(device: str) -> None:
-    twins = Twins(device)
-    twins.ours.model.norm.eps = 0.1
-    with _raises(RuntimeError, "ARGAND_PREFILL"):
-        twins.step(*twins.ours.batch)
-
-
-CHECKS = {
-    check.__name__: check
-    for check in (
-        follows_the_learning_rate_and_the_batch,
-        takes_strided_and_misaligned_tensors,
-        is_ordered_with_the_current_stream,
-        notices_evaluation_mode,
-        shares_its_state_with_the_optimizer,
-        reports_a_bad_index_and_changes_nothing,
-        sets_gradients_without_an_optimizer,
-        draws_dropout_from_the_seed,
-        refuses_a_step_that_was_not_prefilled,
-    )
-}
-
 if __name__ == "__main__":
-    configure_pytorch()
     for name in sys.argv[2:]:
-        CHECKS[name](sys.argv[1])
+        globals()[f"check_{name}"](sys.argv[1])

@@ -1,4 +1,7 @@
-"""The results of all parts, as one Markdown table and a log of the failures."""
+"""The results of all parts, as a Markdown table and a log of the failures.
+
+Each change is written at once, so a run that is killed leaves what it had, and shows what it lacks.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -10,8 +13,7 @@ _NOTE_LENGTH = 200
 
 @dataclass
 class Row:
-    name: str
-    # "ok", "FAILED", or "INCOMPLETE" if the time ran out first.
+    # "ok", "FAILED", "INCOMPLETE" until it has run to its end, or "skipped" on the stand-in.
     verdict: str
     detail: str
     cells: dict[str, str] = field(default_factory=dict)
@@ -25,39 +27,61 @@ def _gist(log: str) -> str:
     return str([*reports[:1], *exceptions[-1:], *lines[-1:], "no output"][0])[:_NOTE_LENGTH]
 
 
+def markdown(lines: list[list[str]]) -> str:
+    """The first line is the heading."""
+    lines = [[cell.replace("|", "\\|") for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
 class Table:
-    def __init__(self, heading: str) -> None:
-        self.rows: list[Row] = []
-        self.captions: list[str] = []
-        self._heading = heading
+    def __init__(self, heading: str, folder: Path, names: list[str]) -> None:
+        self._heading, self._folder = heading, folder
+        self._rows = dict.fromkeys(names, Row("INCOMPLETE", "not reached"))
+        self._sections: list[str] = []
         self._failures: list[tuple[str, str]] = []
+        self._write("results.log", "")
+        self._save()
+
+    def __setitem__(self, name: str, row: Row) -> None:
+        self._rows[name] = row
+        self._save()
+
+    def append(self, text: str) -> None:
+        """Below the table."""
+        self._sections.append(text)
+        self._save()
 
     def explain(self, subject: str, log: str) -> None:
         """Notes why something failed."""
         self._failures.append((subject, log))
+        self._write("results.log", "".join(f"## {s}\n{text}\n\n" for s, text in self._failures))
+        self._save()
+
+    def fail(self, names: list[str], log: str) -> None:
+        self._rows |= dict.fromkeys(names, Row("FAILED", "see below"))
+        self.explain(", ".join(names), log)
 
     def is_success(self) -> bool:
-        return bool(self.rows) and all(row.verdict == "ok" for row in self.rows)
+        return all(row.verdict in ("ok", "skipped") for row in self._rows.values())
 
     def text(self) -> str:
-        columns = list(dict.fromkeys(column for row in self.rows for column in row.cells))
+        columns = list(dict.fromkeys(c for row in self._rows.values() for c in row.cells))
         lines = [["", "Result", *columns]]
-        for row in self.rows:
+        for name, row in self._rows.items():
             cells = (row.cells.get(column, "") for column in columns)
-            lines.append([row.name, f"{row.verdict}: {row.detail}", *cells])
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        table = [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines]
-
+            lines.append([name, f"{row.verdict}: {row.detail}", *cells])
         notes = [f"- {subject}: {_gist(log)}" for subject, log in self._failures[:_MOST_NOTES]]
         if notes:
             notes.append(f"- results.log has the output of all {len(self._failures)} of these.")
-        blocks = [self._heading, "\n".join(table), *self.captions, "\n".join(notes)]
+        blocks = [self._heading, markdown(lines), "\n".join(notes), *self._sections]
         return "\n\n".join(filter(None, blocks))
 
-    def save(self, folder: Path) -> None:
-        log = "".join(f"## {subject}\n{log}\n\n" for subject, log in self._failures)
-        for name, text in (("results.md", self.text() + "\n"), ("results.log", log)):
-            part = folder / f"{name}.part"
-            part.write_text(text, encoding="utf-8")
-            part.replace(folder / name)
+    def _save(self) -> None:
+        self._write("results.md", self.text() + "\n")
+
+    def _write(self, name: str, text: str) -> None:
+        part = self._folder / f"{name}.part"
+        part.write_text(text, encoding="utf-8")
+        part.replace(self._folder / name)

@@ -1,0 +1,160 @@
+// One sum of triple products ties the three tensors:
+//
+//   input[image, group, channel, place * stride + tap * dilation - padding]
+//       * weight[group, filter, channel, tap] * output[image, group, filter, place]
+//
+// An element of the result fixes some of those indices, and its terms run over the others.
+#include "codegen/cuda/direct_convolution.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include "codegen/control_flow.h"
+#include "codegen/cuda/team.h"
+#include "codegen/lanes.h"
+#include "codegen/memory.h"
+#include "codegen/scalars.h"
+#include "passes/gpu.h"
+
+namespace argand::codegen::cuda {
+namespace {
+
+using passes::kBlockThreads;
+using passes::kWarpThreads;
+using Role = schema::ConvolutionRole;
+
+// The row-major position `flat` as an index for each of `sizes`.
+Vals Unflatten(Val flat, llvm::ArrayRef<int64_t> sizes) {
+  Vals indices;
+  for (const int64_t size : llvm::reverse(sizes)) {
+    indices.insert(indices.begin(), RemainderUnsigned(flat, size));
+    flat = DivideUnsigned(flat, size);
+  }
+  return indices;
+}
+
+Val Flatten(Val outer, Val inner, llvm::ArrayRef<Val> spatial, llvm::ArrayRef<int64_t> shape) {
+  Val flat = outer * shape[1] + inner;
+  for (auto [index, size] : llvm::zip_equal(spatial, shape.drop_front(2)))
+    flat = flat * size + index;
+  return flat;
+}
+
+class DirectConvolution {
+ public:
+  explicit DirectConvolution(const schema::ConvolutionT& call)
+      : c_(call),
+        dtype_(static_cast<DType>(call.dtype)),
+        channels_(call.weight[1]),
+        filters_(call.weight[0] / call.groups),
+        result_(call.role == Role::Input    ? call.input
+                : call.role == Role::Weight ? call.weight
+                                            : call.output),
+        // A weight's gradient has few elements and long sums, so a warp shares each, in f64.
+        team_(call.role == Role::Weight ? kWarpThreads : 1),
+        sums_(call.role == Role::Weight ? DType::kF64 : std::max(dtype_, DType::kF32)) {
+    const Shape& spatial = call.role == Role::Weight ? call.output : call.weight;
+    terms_.push_back(call.role == Role::Input    ? filters_
+                     : call.role == Role::Weight ? call.input[0]
+                                                 : channels_);
+    terms_.insert(terms_.end(), spatial.begin() + 2, spatial.end());
+  }
+
+  int64_t blocks() const {
+    return llvm::divideCeilSigned(ElementCount(result_) * team_, kBlockThreads);
+  }
+
+  void Emit(Val block, const Vals& tensors) const {
+    mlir::ImplicitLocOpBuilder& builder = block.builder();
+    const mlir::Type i64 = builder.getI64Type();
+    const Val thread = Resize(block, i64) * kBlockThreads + Resize(ThreadNumber(builder), i64);
+    const Val element = DivideUnsigned(thread, team_), member = RemainderUnsigned(thread, team_);
+    If(element < ElementCount(result_), [&] {
+      const Vals fixed = Unflatten(element, result_);
+      const Val zero = EmitConstant(builder, Array(sums_, {}));
+      Val sum = For(member, ElementCount(terms_), team_, {zero}, [&](Val term, const Vals& sums) {
+        return Vals{sums[0] + Product(fixed, Unflatten(term, terms_), tensors, zero)};
+      })[0];
+      for (int64_t distance = team_ / 2; distance > 0; distance /= 2) {
+        sum = sum + FromLane(sum, Resize(member ^ distance, builder.getI32Type()));
+      }
+      const Val result = tensors[c_.role == Role::Input ? 0 : c_.role == Role::Weight ? 1 : 2];
+      If(member == 0, [&] {
+        const Val stored = ToMemory(Convert(sum, sums_, dtype_), dtype_);
+        StoreTo(Advance(result, stored.type(), element), stored, ByteSize(dtype_));
+      });
+    });
+  }
+
+ private:
+  // Zero where the term falls in the padding, or between two strides.
+  Val Product(const Vals& fixed, const Vals& term, const Vals& tensors, Val zero) const {
+    const bool is_input = c_.role == Role::Input, is_weight = c_.role == Role::Weight;
+    Vals pixels, taps, places;
+    Val exists = term[0] >= 0;
+    for (size_t axis = 0; axis < c_.strides.size(); ++axis) {
+      const int64_t stride = c_.strides[axis];
+      const Val own = fixed[axis + 2], other = term[axis + 1];
+      taps.push_back(is_weight ? own : other);
+      const Val offset = taps.back() * c_.dilations[axis] - c_.padding[axis];
+      if (is_input) {
+        const Val reach = own - offset;
+        pixels.push_back(own);
+        places.push_back(DivideUnsigned(AtLeast(reach, 0), stride));
+        exists = exists & (places.back() * stride == reach) & (places.back() < c_.output[axis + 2]);
+      } else {
+        places.push_back(is_weight ? other : own);
+        pixels.push_back(places.back() * stride + offset);
+        exists = exists & (pixels.back() >= 0) & (pixels.back() < c_.input[axis + 2]);
+      }
+    }
+
+    // Channels count within the group, and filters across the groups.
+    const Val image = is_weight ? term[0] : fixed[0];
+    const Val channel = is_input    ? RemainderUnsigned(fixed[1], channels_)
+                        : is_weight ? fixed[1]
+                                    : term[0];
+    const Val filter = is_input    ? DivideUnsigned(fixed[1], channels_) * filters_ + term[0]
+                       : is_weight ? fixed[0]
+                                   : fixed[1];
+    const Val input_channel = DivideUnsigned(filter, filters_) * channels_ + channel;
+    const auto input = [&] {
+      return At(tensors[0], Flatten(image, input_channel, pixels, c_.input));
+    };
+    const auto weight = [&] { return At(tensors[1], Flatten(filter, channel, taps, c_.weight)); };
+    const auto output = [&] { return At(tensors[2], Flatten(image, filter, places, c_.output)); };
+    const auto multiply = [&] {
+      const Val left = is_input ? weight() : input();
+      return Vals{left * (is_input || is_weight ? output() : weight())};
+    };
+    return Choose(exists, multiply, [&] { return Vals{zero}; })[0];
+  }
+
+  Val At(Val tensor, Val position) const {
+    const mlir::Type type = MemoryType(tensor.builder(), dtype_);
+    const Val stored = Load(Advance(tensor, type, position), type, ByteSize(dtype_));
+    return Convert(FromMemory(stored, dtype_), dtype_, sums_);
+  }
+
+  const schema::ConvolutionT& c_;
+  const DType dtype_;
+  // Of one group.
+  const int64_t channels_, filters_;
+  const Shape& result_;
+  const int64_t team_;
+  const DType sums_;
+  Shape terms_;
+};
+
+}  // namespace
+
+std::optional<schema::CudaKernelT> AddDirectConvolution(const schema::ConvolutionT& call,
+                                                        const std::string& symbol,
+                                                        KernelModule& kernels) {
+  const DirectConvolution convolution(call);
+  if (convolution.blocks() > INT32_MAX) return std::nullopt;
+  return kernels.AddCudaKernel(
+      symbol, /*parameters=*/3, convolution.blocks(),
+      [&](Val block, const Vals& tensors) { convolution.Emit(block, tensors); });
+}
+
+}  // namespace argand::codegen::cuda
