@@ -50,6 +50,7 @@ class Call:
 
 RULES: dict[str, Callable[..., Any]] = {}
 VIEW_RULES: dict[str, Callable[..., Any]] = {}
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 
 
 def _registrar(table: dict[str, Callable[..., Any]], names: str) -> Callable[[Rule], Rule]:
@@ -75,6 +76,14 @@ def rule(names: str) -> Callable[[Rule], Rule]:
 def view_rule(names: str) -> Callable[[Rule], Rule]:
     """The same for a view. Its first argument is on the meta device, and it returns `View`s."""
     return _registrar(VIEW_RULES, names)
+
+
+def decomposition(names: str) -> Callable[[Rule], Rule]:
+    """Registers `function(*arguments)`, which computes with PyTorch's other operations.
+
+    Unlike a rule, it also serves an operation that the meta device cannot run.
+    """
+    return _registrar(DECOMPOSITIONS, names)
 
 
 def name_of(op: Op) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._mode_utils import no_dispatch
 
-from .registry import Op, name_of
+from .registry import DECOMPOSITIONS, Op, find, name_of
 from .tensors import tensors_in
 
 _META = torch.device("meta")
@@ -53,6 +53,8 @@ def functional_form(op: Op) -> Op | None:
 
 @functools.cache
 def decomposition_of(op: Op) -> Callable[..., Any] | None:
+    if ours := find(DECOMPOSITIONS, op):
+        return ours
     if op.namespace == "prims":
         return getattr(op, "impl_aten", None)
     if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):

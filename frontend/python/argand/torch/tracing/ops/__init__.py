@@ -3,6 +3,7 @@
 from . import (
     activations,
     bags,
+    cells,
     creation,
     indexing,
     interpolation,
@@ -21,6 +22,7 @@ from . import (
 __all__ = [
     "activations",
     "bags",
+    "cells",
     "creation",
     "indexing",
     "interpolation",
