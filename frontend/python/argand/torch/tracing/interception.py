@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.autograd.function import _HookMixin
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules import transformer
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
@@ -20,6 +19,7 @@ from torch.utils import checkpoint
 from argand import _graph as g
 
 from .constants import Constants
+from .libraries import avoid_libraries, avoid_libraries_until
 from .node_hooks import probe
 from .problems import Problems
 from .recorder import READS_VALUE
@@ -98,6 +98,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        # The traced code may have turned one on again, as `cudnn.flags` and `sdpa_kernel` do.
+        avoid_libraries()
         for tensor in tensors_in((args, kwargs)):
             if not (isinstance(tensor, TracedTensor) or is_functorch_wrapped_tensor(tensor)):
                 self._inspected[id(tensor)] = tensor
@@ -149,16 +151,8 @@ def _announce_compiling(undo: ExitStack) -> None:
 def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -> None:
     """Until `undo` closes, PyTorch spells operations out and does not pick a library's kernel."""
     _announce_compiling(undo)
-    undo.enter_context(sdpa_kernel(SDPBackend.MATH))
+    avoid_libraries_until(undo)
     undo.enter_context(torch.autograd.set_multithreading_enabled(False))
-    for library in ("cudnn", "mkldnn"):
-        enable = getattr(torch._C, f"_set_{library}_enabled")
-        undo.callback(enable, getattr(torch._C, f"_get_{library}_enabled")())
-        enable(False)
-    undo.callback(
-        torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
-    )
-    torch.backends.mha.set_fastpath_enabled(False)
     # The cache holds converted weights: real ones now, and traced ones afterwards.
     torch.clear_autocast_cache()
     undo.callback(torch.clear_autocast_cache)
