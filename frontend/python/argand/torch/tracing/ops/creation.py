@@ -5,7 +5,7 @@ from typing import Any
 from argand import _graph as g
 
 from ..registry import Call, Operand, rule
-from .common import positions
+from .common import positions, widened
 
 
 @rule("empty empty_like empty_strided empty_permuted new_empty new_empty_strided zero zeros")
@@ -102,4 +102,4 @@ def _dropout(call: Call, x: g.Tensor, p: float, train: bool | None) -> list[g.Te
     if train is False:
         return [x, call.program.full(g.DType.bool, x.shape, True)]
     kept = g.random_bernoulli(call.program, 1 - p, x.shape)
-    return [x * kept * (1 / (1 - p) if p < 1 else 0), kept]
+    return [call.cast(widened(x) * kept * (1 / (1 - p) if p < 1 else 0)), kept]
