@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .aliases import Alias
 from .registry import Op
+from .schemas import run_on_cpu
 from .tensors import map_tensors, tensors_in
 from .values import Values
 
@@ -38,9 +39,8 @@ class Constants:
         @functools.cache
         def run() -> list[torch.Tensor]:
             given, named = map_tensors(lambda t: self._recipes[keys[id(t)]](), (args, kwargs))
-            if named.get("device") is not None:
-                named["device"] = torch.device("cpu")
-            return [t.resolve_conj().resolve_neg() for t in tensors_in(op(*given, **named))]
+            made = tensors_in(run_on_cpu(op, given, named))
+            return [t.resolve_conj().resolve_neg() for t in made]
 
         for number, result in enumerate(tensors_in(results)):
             self.define(result, functools.partial(lambda n: run()[n], number))

@@ -16,7 +16,7 @@ from .constants import Constants
 from .custom_functions import CustomFunctions
 from .ops.views import strided_view
 from .problems import Problems, Unsupported, user_line
-from .registry import RULES, VIEW_RULES, Call, Op, find, name_of
+from .registry import DECOMPOSITIONS, RULES, VIEW_RULES, Call, Op, find, name_of
 from .tensors import DTYPES, TracedTensor, constant_of, map_tensors, tensors_in
 from .values import Values
 
@@ -231,6 +231,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _compute(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
         device = schemas.device_of(args, kwargs)
+        if ours := find(DECOMPOSITIONS, op):
+            return self._decompose(op, ours, args, kwargs)
         rule = find(RULES, op)
         decomposition = None if rule else schemas.decomposition_of(op)
         # A primitive's definition may be the very operation that was decomposed into it.

@@ -81,7 +81,7 @@ def view_rule(names: str) -> Callable[[Rule], Rule]:
 def decomposition(names: str) -> Callable[[Rule], Rule]:
     """Registers `function(*arguments)`, which computes with PyTorch's other operations.
 
-    Unlike a rule, it also serves an operation that the meta device cannot run.
+    Unlike a rule, it needs no kernel for the meta device, and its results are not checked.
     """
     return _registrar(DECOMPOSITIONS, names)
 

@@ -53,8 +53,6 @@ def functional_form(op: Op) -> Op | None:
 
 @functools.cache
 def decomposition_of(op: Op) -> Callable[..., Any] | None:
-    if ours := find(DECOMPOSITIONS, op):
-        return ours
     if op.namespace == "prims":
         return getattr(op, "impl_aten", None)
     if op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
@@ -65,6 +63,16 @@ def decomposition_of(op: Op) -> Callable[..., Any] | None:
 def run_on_meta(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
     with no_dispatch():
         return op(*args, **({**kwargs, "device": _META} if _takes_device(op) else kwargs))
+
+
+def run_on_cpu(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Takes CPU tensors, even where PyTorch makes this call only for CUDA ones."""
+    if kwargs.get("device") is not None:
+        kwargs = {**kwargs, "device": torch.device("cpu")}
+    if name_of(op) in ("_softmax", "_log_softmax"):
+        x, dim, half_to_float = args
+        args = (x.float() if half_to_float else x, dim, False)
+    return (find(DECOMPOSITIONS, op) or op)(*args, **kwargs)
 
 
 def as_on(device: torch.device, op: Op, args: Any, results: Any) -> Any:

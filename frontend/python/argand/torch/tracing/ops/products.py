@@ -1,11 +1,14 @@
 """Matrix products and Fourier transforms."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import torch
 
 from argand import _graph as g
 
 from ..problems import Unsupported
-from ..registry import Call, rule
+from ..registry import Call, decomposition, rule
 
 # ATen says what a transform divides by: nothing, the root of the size, or the size.
 _FORWARD_NORMS = (g.FftNorm.backward, g.FftNorm.ortho, g.FftNorm.forward)
@@ -36,6 +39,19 @@ def _addmm(
     if beta == 0:
         return call.cast(product)
     return call.cast(product + (addend if beta == 1 else addend * beta))
+
+
+def _register_with_out_dtype(name: str) -> None:
+    """Only CUDA has these forms, which multiply 16-bit floats and do not round the result."""
+
+    @decomposition(f"{name}.dtype")
+    def _(*arguments: Any, **scales: complex) -> torch.Tensor:
+        *operands, dtype = arguments
+        return getattr(torch, name)(*(x.to(dtype) for x in operands), **scales)
+
+
+for _name in ("mm", "bmm", "addmm", "baddbmm"):
+    _register_with_out_dtype(_name)
 
 
 @rule("_fft_c2c")
