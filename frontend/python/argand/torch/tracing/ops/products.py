@@ -1,9 +1,11 @@
 """Matrix products and Fourier transforms."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._decomp.decompositions import pw_cast_for_opmath
 
 from argand import _graph as g
 
@@ -52,6 +54,22 @@ def _register_with_out_dtype(name: str) -> None:
 
 for _name in ("mm", "bmm", "addmm", "baddbmm"):
     _register_with_out_dtype(_name)
+
+
+def _trilinear(*arguments: Any) -> torch.Tensor:
+    """Three factors, the axes that each of them lacks, and the axes to sum over."""
+    factors, lacking, summed = arguments[:3], arguments[3:6], arguments[6]
+    rank = factors[0].dim() + len(lacking[0])
+
+    def without(axes: Sequence[int]) -> list[int]:
+        return sorted(set(range(rank)) - {axis % rank for axis in axes})
+
+    pairs = zip(factors, map(without, lacking), strict=True)
+    return torch.einsum(*itertools.chain(*pairs), without(summed))
+
+
+# nn.Bilinear calls this, for which PyTorch 2.11 has no decomposition.
+decomposition("_trilinear.default")(pw_cast_for_opmath(_trilinear))
 
 
 @rule("_fft_c2c")
