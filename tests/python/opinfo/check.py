@@ -2,7 +2,8 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -15,9 +16,13 @@ from argand.torch.tracing import Trace, TraceError, graph_dtype
 from argand.torch.tracing.tensors import DTYPES as GRAPH_DTYPES
 from argand.torch.tracing.tensors import map_tensors, tensors_in
 
-from .samples import DTYPES, NOT_COMPARABLE, Sample, samples_of
+from .fake_cuda import cuda_twin, fake_cuda
+from .samples import DTYPES, HALF_DTYPES, NOT_COMPARABLE, OPERATORS, Sample, samples_of
 
-_DOUBLED = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+_DOUBLED = {
+    **dict.fromkeys([*HALF_DTYPES, torch.float32], torch.float64),
+    torch.complex64: torch.complex128,
+}
 # How many times eager's own rounding error a single-precision result may have.
 ROUNDING_FACTOR = 4
 
@@ -42,10 +47,10 @@ class Outcome:
         return "passes" if self.passed and self.name not in NOT_COMPARABLE else "not comparable"
 
 
-def _results(value: object) -> list[Tensor]:
+def results_in(value: object) -> list[Tensor]:
     """Python's numbers count as results too."""
     if isinstance(value, (list, tuple)):
-        return [tensor for item in value for tensor in _results(item)]
+        return [tensor for item in value for tensor in results_in(item)]
     return [torch.tensor(value)] if isinstance(value, (int, float, complex)) else tensors_in(value)
 
 
@@ -73,7 +78,7 @@ def _eager(sample: Sample, doubled: bool = False) -> dict[str, Tensor]:
         return copy.detach().requires_grad_(tensor.requires_grad)
 
     args, kwargs = map_tensors(copied, (sample.args, sample.kwargs))
-    results = _results(dataclasses.replace(sample, args=args, kwargs=kwargs).run())
+    results = results_in(dataclasses.replace(sample, args=args, kwargs=kwargs).run())
     inputs = tensors_in((args, kwargs))
     found = {f"result {n}": y for n, y in enumerate(results)}
     found |= {f"argument {n}": x for n, x in enumerate(inputs)}
@@ -88,10 +93,34 @@ def _eager(sample: Sample, doubled: bool = False) -> dict[str, Tensor]:
     return {name: tensor.detach() for name, tensor in found.items()}
 
 
-class _Batch:
+def overflows(sample: Sample) -> bool:
+    """Whether eager leaves the range of 16-bit floats, which a wider computation need not."""
+    if sample.dtype not in HALF_DTYPES:
+        return False
+    exact = _eager(sample, doubled=True)
+    return any((exact[name].isfinite() & ~y.isfinite()).any() for name, y in _eager(sample).items())
+
+
+@contextmanager
+def _placed(sample: Sample, device: str) -> Iterator[Sample]:
+    """The sample as it would be on `device`."""
+    if device == "cpu":
+        yield sample
+        return
+    with fake_cuda() as mode:
+        args, kwargs = map_tensors(lambda x: cuda_twin(mode, x), (sample.args, sample.kwargs))
+        if sample.op is OPERATORS["tensor_split"]:
+            args = (args[0], *sample.args[1:])  # Eager takes these only on the CPU.
+        if kwargs.get("device") is not None:
+            kwargs["device"] = device
+        yield dataclasses.replace(sample, args=args, kwargs=kwargs)
+
+
+class Batch:
     """Samples that share a program, since compiling is what takes the time."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str = "cpu") -> None:
+        self._device = device
         self._program = g.Program()
         self._inputs: dict[str, Tensor] = {}
         self._outputs: dict[str, g.Tensor] = {}
@@ -106,14 +135,17 @@ class _Batch:
 
         def capture(tensor: Tensor) -> g.Tensor:
             if id(tensor) not in captured:
-                captured[id(tensor)] = self._input(tensor)
+                captured[id(tensor)] = self._input(elements.get(id(tensor), tensor))
             return captured[id(tensor)]
 
-        with Trace(self._program, capture) as trace:
-            results = _results(sample.run())
-            values = [trace.value_of(y) for y in results]
+        with _placed(sample, self._device) as placed:
+            inputs = tensors_in((placed.args, placed.kwargs))
+            originals = tensors_in((sample.args, sample.kwargs))
+            elements = dict(zip(map(id, inputs), originals, strict=True))
+            with Trace(self._program, capture) as trace:
+                results = results_in(placed.run())
+                values = [trace.value_of(y) for y in results]
         found = {f"result {n}": value for n, value in enumerate(values)}
-        inputs = tensors_in((sample.args, sample.kwargs))
         written = {id(tensor): value for tensor, value in trace.mutated()}
         found |= {f"argument {n}": written[id(x)] for n, x in enumerate(inputs) if id(x) in written}
         terms = [
@@ -126,6 +158,11 @@ class _Batch:
             gradients = g.grad(sum(terms[1:], terms[0]), [*wanted.values()])
             found |= dict(zip(wanted, gradients, strict=True))
         self._outputs |= {f"{sample}/{name}": value for name, value in found.items()}
+
+    def text(self) -> str:
+        """The program. Nothing can be added afterwards."""
+        self._program.add_entry("main", self._outputs)
+        return self._program.to_mlir()
 
     def run(self) -> dict[str, dict[str, Tensor]]:
         """What each sample gives."""
@@ -166,7 +203,7 @@ def _compare(sample: Sample, actual: dict[str, Tensor], expected: dict[str, Tens
     for name, wanted in expected.items():
         got = actual[name]
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"{name}: dtype or shape"
-        if sample.op.full_name in NOT_COMPARABLE:
+        if not sample.comparable:
             continue
         relative, absolute = sample.tolerances(wanted.dtype)
         if torch.isclose(got, wanted, relative, absolute, equal_nan=True).all():
@@ -182,12 +219,13 @@ def _compare(sample: Sample, actual: dict[str, Tensor], expected: dict[str, Tens
     return by_rounding
 
 
-def _describe(sample: Sample, error: Exception) -> str:
+def describe(sample: Sample, error: Exception) -> str:
     return f"{sample}: {type(error).__name__}: {' '.join(str(error).split())}"
 
 
-def _check(samples: Sequence[Sample], outcome: Outcome) -> None:
-    batch, traced = _Batch(), []
+def check_samples(samples: Sequence[Sample], outcome: Outcome, device: str = "cpu") -> None:
+    """They are traced from tensors on `device`, and always compiled for the CPU."""
+    batch, traced = Batch(device), []
     for sample in samples:
         try:
             batch.add(sample)
@@ -195,16 +233,16 @@ def _check(samples: Sequence[Sample], outcome: Outcome) -> None:
         except TraceError as error:
             outcome.refused.append(str(error).splitlines()[1].partition(": ")[2])
         except Exception as error:
-            outcome.wrong.append(_describe(sample, error))
+            outcome.wrong.append(describe(sample, error))
     try:
         found = batch.run() if traced else {}
     except Exception as error:
         if len(samples) == 1:
-            outcome.wrong.append(_describe(samples[0], error))
+            outcome.wrong.append(describe(samples[0], error))
             return
         failures = len(outcome.wrong)
         for sample in traced:
-            _check([sample], outcome)
+            check_samples([sample], outcome, device)
         if len(outcome.wrong) == failures:
             outcome.wrong.append(f"fails only with all samples in one program: {error}")
         return
@@ -213,7 +251,7 @@ def _check(samples: Sequence[Sample], outcome: Outcome) -> None:
         try:
             outcome.by_rounding += _compare(sample, actual, _eager(sample))
         except Exception as error:
-            outcome.wrong.append(_describe(sample, error))
+            outcome.wrong.append(describe(sample, error))
         else:
             outcome.passed += bool(actual)
             outcome.with_gradients += any(name.startswith("gradient") for name in actual)
@@ -224,5 +262,5 @@ def check_operator(name: str, cap: int) -> Outcome:
         warnings.simplefilter("ignore")
         samples = list(samples_of(name, cap))
         outcome = Outcome(name, list(dict.fromkeys(DTYPES[sample.dtype] for sample in samples)))
-        _check(samples, outcome)
+        check_samples(samples, outcome)
     return outcome

@@ -1,7 +1,6 @@
 """The operators that PyTorch describes, the samples that are tried, and their tolerances."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,8 @@ DTYPES = {
     torch.complex64: "c64",
     torch.complex128: "c128",
 }
+# Many of the roads that only CUDA tensors take are for these.
+HALF_DTYPES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 OPERATORS: dict[str, Any] = {
     op.full_name: op
     for op in op_db
@@ -34,6 +35,8 @@ nn.functional.feature_alpha_dropout.with_train nn.functional.rrelu"""
 # Only the dtypes and shapes of their results are checked.
 NOT_COMPARABLE = {*_UNINITIALIZED.split(), *_RANDOM.split()}
 
+Use = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
 
 @dataclass
 class Sample:
@@ -42,26 +45,32 @@ class Sample:
     number: int
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    # Whether its elements are compared, and not only its dtypes and shapes.
+    comparable: bool = True
+    # What is done with the operator, if it is not just called.
+    use: Use | None = None
 
     def __str__(self) -> str:
-        return f"{DTYPES[self.dtype]} sample {self.number}"
+        used = f", {self.use.__name__}" if self.use else ""
+        return f"{(DTYPES | HALF_DTYPES)[self.dtype]} sample {self.number}{used}"
 
     def run(self) -> Any:
+        if self.use:
+            return self.use(self.op, self.args, self.kwargs)
         return self.op(*self.args, **self.kwargs)
 
     def tolerances(self, dtype: torch.dtype) -> tuple[float, float]:
         """PyTorch's own (relative, absolute) for a result of `dtype`."""
         relative, absolute = default_tolerances(dtype)
         if dtype in DTYPES:
-            for more_relative, more_absolute in _overrides(self.op.full_name, self.dtype):
+            for more_relative, more_absolute in _overrides(self.op.decorators, self.dtype):
                 relative, absolute = max(relative, more_relative), max(absolute, more_absolute)
         return relative, absolute
 
 
-@functools.cache
-def _overrides(name: str, dtype: torch.dtype) -> list[tuple[float, float]]:
+def _overrides(decorators: Sequence[Any], dtype: torch.dtype) -> list[tuple[float, float]]:
     found = []
-    for entry in OPERATORS[name].decorators:
+    for entry in decorators:
         if getattr(entry, "device_type", None) not in (None, "cpu"):
             continue
         for decorator in getattr(entry, "decorators", [entry]):
@@ -72,7 +81,7 @@ def _overrides(name: str, dtype: torch.dtype) -> list[tuple[float, float]]:
     return found
 
 
-def _spread(count: int, cap: int, phase: float) -> list[int]:
+def spread(count: int, cap: int, phase: float) -> list[int]:
     if cap == 0 or count <= cap:
         return list(range(count))
     return [int((step + phase) * count / cap) for step in range(cap)]
@@ -86,20 +95,20 @@ def _turn_dropout_off(name: str, given: Any) -> None:
         given.kwargs["dropout_p"] = 0.0
 
 
-def samples_of(name: str, cap: int) -> Iterator[Sample]:
+def samples_of(name: str, cap: int, among: Sequence[torch.dtype] = (*DTYPES,)) -> Iterator[Sample]:
     """At most `cap` for each dtype, evenly spread, and other ones for each. 0 means all."""
     op = OPERATORS[name]
-    dtypes = [dtype for dtype in DTYPES if op.supports_dtype(dtype, "cpu")]
+    dtypes = [dtype for dtype in among if op.supports_dtype(dtype, "cpu")]
     for turn, dtype in enumerate(dtypes):
         torch.manual_seed(0)
         differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         every = list(op.sample_inputs_func(op, "cpu", dtype, differentiable))
-        for number in _spread(len(every), cap, (turn + 0.5) / len(dtypes)):
+        for number in spread(len(every), cap, (turn + 0.5) / len(dtypes)):
             given = every[number]
             _turn_dropout_off(name, given)
-            args, kwargs = map_tensors(_leaf, ((given.input, *given.args), given.kwargs))
-            yield Sample(op, dtype, number, args, kwargs)
+            args, kwargs = map_tensors(leaf, ((given.input, *given.args), given.kwargs))
+            yield Sample(op, dtype, number, args, kwargs, name not in NOT_COMPARABLE)
 
 
-def _leaf(tensor: torch.Tensor) -> torch.Tensor:
+def leaf(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().requires_grad_(tensor.requires_grad)
