@@ -4,6 +4,7 @@ Each also returns a workspace: what its backward operation needs, side by side a
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from torch._decomp.decompositions import pw_cast_for_opmath
 
 from ..registry import decomposition
 
-Maybe = Tensor | None
+Maybe: TypeAlias = Tensor | None
 Cell = Callable[..., tuple[Maybe, ...]]
 
 
