@@ -48,6 +48,8 @@ class Node:
     requests: int
     sectors: int
     requested_bytes: int
+    instructions: int
+    span: int
     bytes: int
     depth: int
 
@@ -153,6 +155,7 @@ def kernel_row(node: Node, assembled: Assembled) -> dict[str, object]:
         "Blocks": node.blocks,
         "Registers": assembled.registers,
         "Spilled bytes": assembled.spilled_bytes,
+        "Span": node.span,
         "Requests": node.requests,
         "Sectors a request": f"{node.sectors / max(node.requests, 1):.1f}",
         "Sector use": f"{node.sector_use:.0%}",

@@ -21,16 +21,22 @@ struct Counters {
   int64_t kernels_run = 0;       // Graph nodes included.
   int64_t bytes_copied = 0;      // By the copies that have run, graph nodes included.
   int64_t bytes_moved = 0;       // To and from device memory, by kernels and library calls.
+  int64_t instructions = 0;      // As in Traffic, summed over the kernels that have run.
+  int64_t span = 0;              // Likewise, as if no two kernels overlapped.
   int64_t violations = 0;
   int64_t cubins_refused = 0;  // A cubin is refused once, and loads from then on.
   int64_t cubins_loaded = 0;
 };
 
-// A kernel's use of global memory. A request is one warp's load, store or atomic.
+// What a kernel did. A request is one warp's load, store or atomic in global memory.
 struct Traffic {
   int64_t requests = 0;
   int64_t sectors = 0;  // Distinct aligned 32-byte pieces, summed over the requests.
   int64_t bytes = 0;
+  int64_t instructions = 0;  // One counts once for a warp, however many lanes take part.
+  // The longest chain of instructions in any block. From each barrier to the next it follows the
+  // warp that executes the most.
+  int64_t span = 0;
 
   double SectorsPerRequest() const { return static_cast<double>(sectors) / requests; }
 };

@@ -116,7 +116,11 @@ Work KernelWork(Machine& machine, const Kernel& kernel, Launch launch) {
     total.requests += traffic.requests;
     total.sectors += traffic.sectors;
     total.bytes += traffic.bytes;
+    total.instructions += traffic.instructions;
+    total.span += traffic.span;
     machine.counters.bytes_moved += traffic.bytes;
+    machine.counters.instructions += traffic.instructions;
+    machine.counters.span += traffic.span;
     ++machine.counters.kernels_run;
     machine.running = {launch.kernel->name, static_cast<int64_t>(Volume(launch.grid)), traffic};
   };

@@ -133,6 +133,7 @@ bool WarpRunner::RunPath(Path path) {
   const int meeting = ahead == frame.paths.end() ? -1 : ahead->pc;
   for (int pc = path.pc; pc != meeting; ++pc) {
     current_ = &frame.function->code[pc];
+    ++warp_.block.traffic.instructions;
     warp_.active = path.lanes;
     if (current_->guard) {
       warp_.active = warp_.Where(*current_->guard) ^ (current_->guard_negated ? path.lanes : 0);

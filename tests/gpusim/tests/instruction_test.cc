@@ -163,6 +163,21 @@ TEST_F(InstructionTest, RefusesWhatADriverWouldNotLoad) {
   EXPECT_THAT(log, HasSubstr("'__nv_f' is declared but never defined"));
 }
 
+TEST_F(InstructionTest, TheSpanFollowsTheSlowestWarpFromBarrierToBarrier) {
+  // Up to the barrier warp 0 executes 7 instructions and warp 1 executes 10. Then it is 5 and 3.
+  ASSERT_CUDA(Load(Wrap(R"(
+      mov.b32 %r0, 0; setp.lt.u32 %p0, %r1, 32;
+      @%p0 bra meet; add.u32 %r0, %r0, 1; add.u32 %r0, %r0, 1; add.u32 %r0, %r0, 1;
+      meet: bar.sync 0;
+      @!%p0 bra done; add.u32 %r0, %r0, 1; add.u32 %r0, %r0, 1;
+      done:)")))
+      << log;
+  for (int launch = 0; launch < 2; ++launch) ASSERT_CUDA(Execute("k", 1, 64, Allocate(256)));
+  EXPECT_EQ(probe.KernelTraffic("k").span, 2 * (10 + 5));
+  EXPECT_EQ(probe.Count().span, 2 * (10 + 5));
+  EXPECT_EQ(probe.Count().instructions, 2 * (7 + 10 + 5 + 3));
+}
+
 TEST_F(InstructionTest, PtxasHasTheLastWord) {
   // The interpreter knows add.bf16, but sm_80 does not.
   const std::string ptx = Wrap("add.bf16 %h0, %h1, %h1;");
