@@ -10,7 +10,7 @@ argand_library(argand_codegen MLIR
           cuda/convolution_call.cc cuda/cubins.cc cuda/epilogue_call.cc cuda/product_call.cc
           cuda/library_calls.cc cuda/scatter.cc cuda/team.cc cuda/threads.cc
           cuda/accesses.cc cuda/arrangement.cc cuda/matmul.cc cuda/scan.cc cuda/tile.cc
-          cuda/transpose.cc cuda/direct_convolution.cc
+          cuda/sorted_lines.cc cuda/merge.cc cuda/transpose.cc cuda/direct_convolution.cc
           cpu/dot_products.cc cpu/fft.cc cpu/fft_routines.cc cpu/kept_values.cc
           cpu/bands.cc cpu/chain_entry.cc cpu/chain_kernels.cc cuda/fft_call.cc
           cuda/attention/kernels.cc cuda/attention/tile.cc cuda/attention/tiling.cc

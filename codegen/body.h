@@ -23,6 +23,7 @@ struct Node {
     kChoose,     // The second operand where the first holds, else the third, among `number` parts.
     kReduce,     // The reduction `op` of the operand over the reduced axes.
     kScatter,    // The first operand, reduced over the points where the second is this position.
+    kMerge,      // The operand, at the point whose element `op` brings to this position.
     kScan,       // The recurrence `op` of the decay's parts and x's parts. It may be complex.
     kProduct,    // The sum over the reduced axis of the two operands' product.
     kFft,        // Part `number` of bin `index` of the transform `op` of a line's parts.

@@ -21,10 +21,6 @@ namespace llvm_ir = mlir::LLVM;
 using llvm_ir::LLVMDialect;
 using llvm_ir::LLVMFuncOp;
 
-bool TakesWorkspace(const Body& body, const passes::Machine& machine) {
-  return machine.is_gpu && body.Has(Node::Kind::kScatter);
-}
-
 // By what the body holds, since simplifying may have left a matmul fusion no product, say.
 Launch EmitSchedule(const Section& section) {
   if (section.body.Has(Node::Kind::kAttention)) return cuda::EmitAttention(section);
@@ -32,6 +28,7 @@ Launch EmitSchedule(const Section& section) {
   if (section.machine.is_gpu) {
     if (section.body.Has(Node::Kind::kProduct)) return cuda::EmitMatmul(section);
     if (section.body.Has(Node::Kind::kScan)) return cuda::EmitScan(section);
+    if (section.body.Has(Node::Kind::kMerge)) return cuda::EmitMerge(section);
     return scatters ? cuda::EmitScatter(section) : cuda::EmitThreads(section);
   }
   if (section.body.Has(Node::Kind::kFft)) return cpu::EmitFft(section);
@@ -109,6 +106,9 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
     if (checks && ir::WritesState(fusion)) {
       return ir::Reject(fusion) << "writes state, so it is too late for it to check an index";
     }
+    if (!machine_.is_gpu && body->Has(Node::Kind::kMerge)) {
+      return ir::Reject(fusion) << "holds a merge, for which only GPUs have a kernel";
+    }
     const double share = ir::BytesMovedBy(fusion) / kernel_bytes;
     const auto [function, launch] = EmitSection(fusion, *body, checks, share, fault_sites);
     // Of 48 KiB, the rest is for the teams' mailboxes.
@@ -120,10 +120,6 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
       positions.push_back(operands.Add(placement.OperandFor(buffer.storage, buffer.written)));
     }
     if (checks) positions.push_back(operands.Add(Placement::FaultFlag(/*written=*/true)));
-    if (TakesWorkspace(*body, machine_)) {
-      const int64_t bytes = launch.workspace_bytes;
-      positions.push_back(bytes > 0 ? operands.Add(placement.NewWorkspace(bytes)) : positions[0]);
-    }
     dispatch.Add(function, std::move(positions), launch.tasks);
     scratch_bytes = std::max(scratch_bytes, launch.scratch_bytes);
   }
@@ -173,7 +169,7 @@ std::pair<LLVMFuncOp, Launch> KernelModule::EmitSection(ir::FusionOp fusion, con
                                                         const FaultSites& fault_sites) {
   const mlir::Type lane_index = builder_.getIntegerType(body.FitsIn32Bits() ? 32 : 64);
   llvm::SmallVector<mlir::Type> inputs = {machine_.is_gpu ? lane_index : builder_.getI64Type()};
-  inputs.append(body.buffers.size() + int{checks} + int{TakesWorkspace(body, machine_)}, pointer_);
+  inputs.append(body.buffers.size() + int{checks}, pointer_);
   inputs.push_back(machine_.is_gpu ? SharedPointer(builder_.getContext()) : pointer_);
   builder_.setLoc(fusion.getLoc());
   LLVMFuncOp function = CreateFunction("section" + std::to_string(sections_by_hash_.size()), inputs,
@@ -192,7 +188,6 @@ std::pair<LLVMFuncOp, Launch> KernelModule::EmitSection(ir::FusionOp fusion, con
     section.buffers.push_back(argument(number));
   }
   if (checks) section.fault = argument(body.buffers.size() + 1);
-  if (TakesWorkspace(body, machine_)) section.workspace = argument(inputs.size() - 2);
   section.scratch = argument(inputs.size() - 1);
   // On a GPU other threads write there too, and LLVM would move loads across the barriers.
   if (!machine_.is_gpu) {

@@ -29,7 +29,7 @@ int64_t ConstantPool::OffsetOf(mlir::DenseElementsAttr constant) {
 }
 
 Placement::Placement(mlir::func::FuncOp function, schema::EntryT& entry, ConstantPool& constants)
-    : entry_(entry), constants_(constants) {
+    : constants_(constants) {
   const auto add = [&](mlir::Value value, llvm::StringRef name, schema::Role role) {
     named_[value] = entry.buffers.size();
     auto& buffer = *entry.buffers.emplace_back(std::make_unique<schema::NamedBufferT>());
@@ -74,13 +74,6 @@ schema::Operand Placement::OperandFor(mlir::Value value, bool written, int64_t s
 
 schema::Operand Placement::FaultFlag(bool written) {
   return {0, 2 * sizeof(int64_t), 0, schema::Space::Fault, written};
-}
-
-schema::Operand Placement::NewWorkspace(int64_t bytes) const {
-  constexpr int64_t kAlignment = 256;
-  const int64_t offset = llvm::alignTo(entry_.arena_bytes, kAlignment);
-  entry_.arena_bytes = offset + bytes;
-  return {offset, bytes, 0, schema::Space::Arena, /*written=*/true};
 }
 
 }  // namespace argand::codegen

@@ -28,11 +28,8 @@ class Placement {
   // elements into it.
   schema::Operand OperandFor(mlir::Value value, bool written, int64_t skipped = 0) const;
   static schema::Operand FaultFlag(bool written);
-  // Lengthens the arena by memory for one node alone.
-  schema::Operand NewWorkspace(int64_t bytes) const;
 
  private:
-  schema::EntryT& entry_;
   ConstantPool& constants_;
   llvm::DenseMap<mlir::Value, uint32_t> named_;
 };

@@ -143,6 +143,7 @@ class Scalarizer {
       Refuse(op, "is complex; lower-complex comes first");
     }
     if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScatterOp>(op)) return Summation(op, flat);
+    if (isa<ir::MergeOp>(op)) return Merged(op, flat);
     if (!op->hasTrait<ir::Pointwise>() || isa<ir::StopGradientOp>(op)) {
       Refuse(op, "cannot be part of a generated kernel");
     }
@@ -199,7 +200,7 @@ class Scalarizer {
     if (ir::CountPoints(domain, true) != ir::CountPoints(space_.axes(), true) ||
         ir::CountPoints(domain, false) != ir::CountPoints(space_.axes(), false) ||
         isa<ir::MatmulOp>(op) != (schedule == Schedule::kMatmul) ||
-        isa<ir::ScatterOp>(op) != (schedule == Schedule::kScatter) ||
+        isa<ir::ScatterOp, ir::MergeOp>(op) != (schedule == Schedule::kScatter) ||
         isa<ir::ScanOp>(op) != (schedule == Schedule::kScan) ||
         (!isa<ir::ReduceOp>(op) && domain != ir::LoopsOf(fusion_))) {
       Refuse(op, "does not fit the loops of its fusion");
@@ -226,6 +227,14 @@ class Scalarizer {
 
   const Node* Scanned(mlir::Operation* op, const ir::Index& flat) {
     return Looped(Kind::kScan, op, flat, space_.Flat());
+  }
+
+  const Node* Merged(mlir::Operation* op, const ir::Index& flat) {
+    const auto ops = llvm::make_pointer_range(*fusion_.getBody());
+    if (llvm::count_if(ops, llvm::IsaPred<ir::ScatterOp, ir::MergeOp>) > 1) {
+      Refuse(op, "cannot share its kernel with a scatter or another merge");
+    }
+    return Looped(Kind::kMerge, op, flat, space_.Flat(/*reduced=*/false));
   }
 
   const Node* Summation(mlir::Operation* op, const ir::Index& flat) {

@@ -148,6 +148,7 @@ Val Scope::Compute(const Node& node) {
     case Kind::kLoad:
     case Kind::kReduce:
     case Kind::kScatter:
+    case Kind::kMerge:
     case Kind::kScan:
     case Kind::kProduct:
     case Kind::kFft:

@@ -22,8 +22,6 @@ struct Section {
   llvm::SmallVector<Val> buffers;
   std::optional<Val> fault;
   std::optional<Val> scratch;
-  // Global memory of the section's own, for a GPU's scatter. It lasts for the launch.
-  std::optional<Val> workspace;
 
   // Its part of the machine's parallelism, by its part of the bytes that the launch moves.
   int64_t parallelism = 1;
@@ -48,7 +46,6 @@ struct Launch {
   // Tasks on a CPU, blocks on a GPU.
   int64_t tasks = 0;
   int64_t scratch_bytes = 0;
-  int64_t workspace_bytes = 0;
 };
 
 }  // namespace argand::codegen

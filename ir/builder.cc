@@ -210,6 +210,13 @@ Val Scatter(Reduction reduction, Val x, Val indices, int64_t axis, int64_t size)
       TypeLike(x, shape));
 }
 
+Val Merge(Val x, int64_t axis, int64_t run, int64_t ways) {
+  Builder& builder = x.builder();
+  return builder.Make<MergeOp>({x}, {{"axis", builder.getI64IntegerAttr(axis)},
+                                     {"run", builder.getI64IntegerAttr(run)},
+                                     {"ways", builder.getI64IntegerAttr(ways)}});
+}
+
 Val Scan(Val decay, Val x, int64_t axis) {
   return x.builder().Make<ScanOp>({decay, x}, {{"axis", x.builder().getI64IntegerAttr(axis)}});
 }

@@ -183,6 +183,7 @@ Val Matmul(Val a, Val b);
 Val Gather(Val x, Val indices, int64_t axis);
 // `size` is that of the result's axis.
 Val Scatter(Reduction reduction, Val x, Val indices, int64_t axis, int64_t size);
+Val Merge(Val x, int64_t axis, int64_t run, int64_t ways);
 Val Scan(Val decay, Val x, int64_t axis);
 Val Reverse(Val x, int64_t axis);
 

@@ -49,6 +49,23 @@ Inferred ScatterOp::inferType() {
   return ResultType(*this, DTypeOf(getX()), shape);
 }
 
+Inferred MergeOp::inferType() {
+  constexpr uint64_t kMostWays = 32;
+  const Dims shape = ShapeOf(getX());
+  const DType dtype = DTypeOf(getX());
+  if ((dtype != DType::kI32 && dtype != DType::kI64) || getAxis() >= shape.size()) {  // merge_c1
+    return Reject(*this) << "x must be i32 or i64 and have axis " << getAxisAttr().getInt()
+                         << ", but is " << NameOf(getX());
+  }
+  if (getRun() < 1 || getRun() >= shape[getAxis()] || getWays() < 2 ||
+      getWays() > kMostWays) {  // merge_c2
+    return Reject(*this) << "needs 2 to " << kMostWays << " runs that are shorter than the axis, "
+                         << "but got " << getWaysAttr().getInt() << " of " << getRunAttr().getInt()
+                         << " for " << NameOf(getX());
+  }
+  return ResultType(*this, dtype, shape);
+}
+
 Inferred ScanOp::inferType() {  // scan_c1
   const Dims shape = ShapeOf(getX());
   if (getAxis() >= shape.size()) {

@@ -19,6 +19,11 @@ def ScatterOp : Argand_Primitive<"scatter", "The reduction of the elements sent 
     result's. A position that gets none holds the reduction's identity. With `sum` this is the
     adjoint of `gather`. An index outside the axis fails the step.
 
+    The attribute `argand.sorted` is a promise that `legalize` makes to a GPU's kernel. The indices
+    never fall along the axis. And in each aligned chunk of 32, 32^2, ... elements that is shorter
+    than the axis, those that follow the first and have its index hold the identity, so they need
+    not be read.
+
     (C1) The indices are integers, and have x's rank, which includes the axis.
     (C2) The indices broadcast to x's shape.
     (C3) The reduction is a sum, or a maximum or minimum of real numbers.
@@ -26,6 +31,26 @@ def ScatterOp : Argand_Primitive<"scatter", "The reduction of the elements sent 
   let arguments = (ins Argand_Tensor:$x, Argand_Tensor:$indices, Argand_Reduction:$reduction,
                        I64Attr:$axis);
   let assemblyFormat = Syntax<"$reduction $x `at` $indices `along` $axis", ["x", "indices"]>.format;
+  let extraClassDeclaration = [{
+    // Discardable, since the result is the same without it.
+    static constexpr ::llvm::StringLiteral kSortedAttr = "argand.sorted";
+    bool isSorted() { return (*this)->hasAttr(kSortedAttr); }
+    // The smallest chunk of a sorted scatter, and the factor from each size to the next.
+    static constexpr int64_t kChunk = 32;
+  }];
+}
+
+def MergeOp : Argand_Primitive<"merge", "One round of a merge sort along an axis"> {
+  let description = [{
+    x consists of ascending runs of `run` elements, and each `ways` of them become one. The axis may
+    end within a run. No value may come twice in a line. `legalize` sorts a scatter's indices with
+    this, and only GPUs have a kernel for it.
+
+    (C1) x is i32 or i64, and has the axis.
+    (C2) `run` is positive and less than the axis's size, and `ways` is from 2 to 32.
+  }];
+  let arguments = (ins Argand_Tensor:$x, I64Attr:$axis, I64Attr:$run, I64Attr:$ways);
+  let assemblyFormat = Syntax<"$x `along` $axis `run` $run `ways` $ways", ["x"]>.format;
 }
 
 def ScanOp : Argand_Primitive<"scan", "h[0] = x[0] and h[t] = decay[t] h[t-1] + x[t] along an axis"> {

@@ -7,6 +7,7 @@ argand_library(argand_passes MLIR
     attention/softmax.cc
     attention/spell_out.cc
     autodiff.cc
+    axis_views.cc
     checkpoints.cc
     complex_math.cc
     convolution/gradients.cc
@@ -37,6 +38,7 @@ argand_library(argand_passes MLIR
     infer_dtypes.cc
     launch_order.cc
     legalize.cc
+    long_scatters.cc
     library/activations.cc
     library/batching.cc
     library/epilogue.cc

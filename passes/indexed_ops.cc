@@ -2,7 +2,9 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include "passes/axis_views.h"
 #include "passes/gpu.h"
+#include "passes/long_scatters.h"
 
 namespace argand::passes {
 namespace {
@@ -19,9 +21,7 @@ Val Shifted(Val x, int64_t axis, int64_t by) {
 
 // The decay, with x's rank.
 Val AlignedDecay(ir::Builder& builder, ir::ScanOp op) {
-  Shape shape = ir::ShapeOf(op.getDecay()).vec();
-  shape.insert(shape.begin(), ir::ShapeOf(op.getX()).size() - shape.size(), 1);
-  return Reshape(builder(op.getDecay()), shape);
+  return WithRank(builder(op.getDecay()), builder(op.getX()).rank());
 }
 
 bool IsChecked(mlir::Value indices, int64_t size) {
@@ -39,20 +39,6 @@ Val WithCheckedIndices(ir::Builder& builder, mlir::Operation* op, int64_t size) 
   const std::string what = op->getName().stripDialect().str() + ": index";
   return builder.Remake(
       op, {builder(op->getOperand(0)), CheckIndex(builder(op->getOperand(1)), size, what)});
-}
-
-// The axis as two, [pieces, length], with zeros after its end.
-Val Cut(Val x, int64_t axis, int64_t pieces, int64_t length) {
-  Shape shape = x.shape().vec();
-  shape[axis] = length;
-  shape.insert(shape.begin() + axis, pieces);
-  return Reshape(Pad(x, axis, 0, pieces * length - x.shape()[axis]), shape);
-}
-
-Val AlongWholeAxis(Val x, int64_t axis, int64_t length) {
-  Shape shape = x.shape().vec();
-  shape[axis] = length;
-  return Broadcast(x, shape);
 }
 
 }  // namespace
@@ -91,23 +77,10 @@ Val LegalizeGather(ir::Builder& builder, ir::GatherOp op, const Machine&) {
   return WithCheckedIndices(builder, op, ir::ShapeOf(op.getX())[op.getAxis()]);
 }
 
-// A GPU reads a column's indices, and adds what goes to one position, in sequence. So long columns
-// are cut into pieces, as far as the pieces' results are no larger than x.
 Val LegalizeScatter(ir::Builder& builder, ir::ScatterOp op, const Machine& machine) {
-  constexpr int64_t kLeastPiece = 128, kMostPiece = 2048, kPerPosition = 16, kSmallResult = 1 << 20;
-  const Val x = builder(op.getX());
-  const int64_t axis = op.getAxis(), length = x.shape()[axis], size = ir::ShapeOf(op)[axis];
+  const int64_t size = ir::ShapeOf(op)[op.getAxis()];
   if (const Val checked = WithCheckedIndices(builder, op, size)) return checked;
-  if (!machine.is_gpu || op.getReduction() != Reduction::kSum || size == 0) return {};
-  const int64_t pieces = std::min(length / std::clamp(kPerPosition * size, kLeastPiece, kMostPiece),
-                                  std::max(x.size(), kSmallResult) / ir::SizeOf(op));
-  if (pieces < 4) return {};
-  const int64_t piece = llvm::divideCeilSigned(length, pieces);
-  const Val indices = AlongWholeAxis(builder(op.getIndices()), axis, length);
-  const Val wide = IsFloat(x.dtype()) ? Convert(x, std::max(x.dtype(), DType::kF32)) : x;
-  const Val partial = Scatter(Reduction::kSum, Cut(wide, axis, pieces, piece),
-                              Cut(indices, axis, pieces, piece), axis + 1, size);
-  return Convert(Reshape(Sum(partial, axis), ir::ShapeOf(op)), x.dtype());
+  return machine.is_gpu ? SplitLongScatter(builder, op, machine) : Val();
 }
 
 // A GPU's thread, or along the last axis its warp, walks a whole line. Where lines are few and
@@ -123,7 +96,10 @@ Val LegalizeScan(ir::Builder& builder, ir::ScanOp op, const Machine& machine) {
   }
   const DType wide = IsFloat(x.dtype()) ? std::max(x.dtype(), DType::kF32) : x.dtype();
   const int64_t stretches = llvm::divideCeilSigned(length, stretch);
-  const auto cut = [&](Val whole) { return Cut(Convert(whole, wide), axis, stretches, stretch); };
+  const auto cut = [&](Val whole) {
+    const Val widened = Convert(whole, wide);
+    return Cut(widened, axis, stretch, widened.Scalar(0));
+  };
   const auto ends = [&](Val lines) { return Narrow(lines, axis + 1, stretch - 1, 1); };
   Val joined;
   if (ir::SplatValue(op.getDecay()) == 1.0) {

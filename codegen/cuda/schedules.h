@@ -15,6 +15,7 @@ using passes::kWarpThreads;
 Launch EmitThreads(const Section& section);
 
 Launch EmitMatmul(const Section& section);
+Launch EmitMerge(const Section& section);
 Launch EmitScan(const Section& section);
 Launch EmitScatter(const Section& section);
 

@@ -76,12 +76,13 @@ Val ThreadNumber(mlir::ImplicitLocOpBuilder& builder) {
   return {builder, mlir::NVVM::ThreadIdXOp::create(builder, builder.getI32Type())};
 }
 
-void SynchronizeBlock(mlir::ImplicitLocOpBuilder& builder) {
-  mlir::NVVM::Barrier0Op::create(builder);
+Val GlobalThread(const Section& section) {
+  return section.task * kBlockThreads +
+         Resize(ThreadNumber(section.builder()), section.task.type());
 }
 
-void SynchronizeWarp(mlir::ImplicitLocOpBuilder& builder) {
-  mlir::NVVM::SyncWarpOp::create(builder, WholeWarp(builder));
+void SynchronizeBlock(mlir::ImplicitLocOpBuilder& builder) {
+  mlir::NVVM::Barrier0Op::create(builder);
 }
 
 Val FromLane(Val x, Val lane) { return ShuffleScalar(x, mlir::NVVM::ShflKind::idx, lane); }
@@ -89,11 +90,6 @@ Val FromLane(Val x, Val lane) { return ShuffleScalar(x, mlir::NVVM::ShflKind::id
 Val AnyInWarp(Val condition) {
   return condition.Emit<mlir::NVVM::VoteSyncOp>(condition.type(), WholeWarp(condition.builder()),
                                                 condition.value(), mlir::NVVM::VoteSyncKind::any);
-}
-
-Val LanesThatMatch(Val key) {
-  return key.Emit<mlir::NVVM::MatchSyncOp>(key.builder().getI32Type(), WholeWarp(key.builder()),
-                                           key.value(), mlir::NVVM::MatchSyncKind::any);
 }
 
 Vals CombineAcross(Team team, const Phase& phase, Vals results) {

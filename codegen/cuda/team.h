@@ -14,15 +14,14 @@ struct Team {
 
 // The thread's number within its block, as an i32.
 Val ThreadNumber(mlir::ImplicitLocOpBuilder& builder);
+// Its number among all the section's threads, in the type of scalar indices.
+Val GlobalThread(const Section& section);
 
 // Every thread of the block must come to the first, and every thread of the warp to the others.
 void SynchronizeBlock(mlir::ImplicitLocOpBuilder& builder);
-void SynchronizeWarp(mlir::ImplicitLocOpBuilder& builder);
 // A scalar as the warp's thread `lane`, an i32, has it.
 Val FromLane(Val x, Val lane);
 Val AnyInWarp(Val condition);
-// A bit for each thread of the warp whose integer is the same.
-Val LanesThatMatch(Val key);
 
 // Gives each member the same bits: the members' results, combined in a fixed order. Every thread
 // of the block must come here.

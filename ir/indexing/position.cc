@@ -108,13 +108,13 @@ Axes DomainOf(mlir::Operation* op) {
             {shape.back()},
             {ShapeOf(matmul.getLhs()).back(), true}};
   }
-  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+  if (isa<ScatterOp, MergeOp>(op)) {
     const Dims shape = ShapeOf(result);
-    const int64_t axis = scatter.getAxis();
+    const int64_t axis = op->getAttrOfType<mlir::IntegerAttr>("axis").getInt();
     return {{ElementCount(shape.take_front(axis))},
             {shape[axis]},
             {ElementCount(shape.drop_front(axis + 1))},
-            {ShapeOf(scatter.getX())[axis], true}};
+            {ShapeOf(op->getOperand(0))[axis], true}};
   }
   auto scan = dyn_cast<ScanOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);
@@ -186,7 +186,7 @@ Position OperandPosition(IndexSpace& space, mlir::OpOperand& operand, const Posi
         at = Unbroadcast(at, shape);
         at[op.getAxis()] = IndexAt(space, op, result);
       })
-      .Case([&](ScatterOp op) {
+      .Case<ScatterOp, MergeOp>([&](auto op) {
         at[op.getAxis()] = space.Flat(/*reduced=*/true);
         at = Unbroadcast(at, shape);
       })

@@ -28,8 +28,8 @@ struct Position {
 Position WithNeededGuards(const IndexSpace& space, const Position& position, Dims shape);
 
 // The loops of a fusion that has `op` at its heart. Those of a matmul are batch, m, n and k, and
-// those of a scatter the result's outer axes, its axis, its inner axes and the axis of x. In
-// the others no extent is 1 and neighbouring axes differ in kind.
+// those of a scatter or a merge the result's outer axes, its axis, its inner axes and the axis of
+// x. In the others no extent is 1 and neighbouring axes differ in kind.
 Axes DomainOf(mlir::Operation* op);
 Axes LoopsOf(FusionOp fusion);
 int64_t CountPoints(llvm::ArrayRef<Axis> axes, std::optional<bool> reduced = std::nullopt);

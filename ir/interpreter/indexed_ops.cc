@@ -38,6 +38,21 @@ Array Evaluate(ScatterOp op, const Array& x, const Array& indices) {
               ShapeOf(op));
 }
 
+Array Evaluate(MergeOp op, const Array& x) {
+  const int64_t length = x.shape()[op.getAxis()], merged = op.getRun() * op.getWays();
+  const int64_t stride = ElementCount(Dims(x.shape()).drop_front(op.getAxis() + 1));
+  std::vector<int64_t> values = Widen<int64_t>(x);
+  for (int64_t first = 0; first < std::ssize(values); ++first) {
+    const int64_t along = first / stride % length;
+    if (along % merged != 0) continue;
+    std::vector<int64_t> run(std::min(merged, length - along));
+    for (auto [i, value] : llvm::enumerate(run)) value = values[first + i * stride];
+    llvm::sort(run);
+    for (auto [i, value] : llvm::enumerate(run)) values[first + i * stride] = value;
+  }
+  return Narrow(values, x.dtype(), x.shape());
+}
+
 Array Evaluate(ScanOp op, const Array& decay, const Array& x) {
   const int64_t length = x.shape()[op.getAxis()];
   const int64_t stride = ElementCount(Dims(x.shape()).drop_front(op.getAxis() + 1));
@@ -59,6 +74,7 @@ std::optional<Array> EvaluateIndexedOp(mlir::Operation* op, Operands operands) {
   return llvm::TypeSwitch<mlir::Operation*, std::optional<Array>>(op)
       .Case<GatherOp, ScatterOp, ScanOp>(
           [&](auto known) { return Evaluate(known, *operands[0], *operands[1]); })
+      .Case([&](MergeOp merge) { return Evaluate(merge, *operands[0]); })
       .Default([](mlir::Operation*) { return std::nullopt; });
 }
 

@@ -21,7 +21,7 @@ Schedule ScheduleOf(mlir::Operation* op, const ir::Axes& axes, const Machine& ma
     return IsLibraryCall(matmul, machine) ? Schedule::kLibrary : Schedule::kMatmul;
   }
   if (isa<ir::ScanOp>(op)) return Schedule::kScan;
-  if (isa<ir::ScatterOp>(op)) return Schedule::kScatter;
+  if (isa<ir::ScatterOp, ir::MergeOp>(op)) return Schedule::kScatter;
   if (isa<ir::ConvolutionOp>(op) || ir::IsCollective(op)) return Schedule::kLibrary;
   if (llvm::none_of(axes, [](ir::Axis axis) { return axis.reduced; })) return Schedule::kLoop;
   return axes.back().reduced ? Schedule::kRow : Schedule::kColumn;
@@ -133,7 +133,7 @@ bool Groups::ReadsInStep(const Group& group, mlir::Value source, const ir::Axes&
                             source)) {
       continue;
     }
-    if (isa<ir::MatmulOp, ir::ConvolutionOp, ir::ScatterOp>(root->op)) return false;
+    if (isa<ir::MatmulOp, ir::ConvolutionOp, ir::ScatterOp, ir::MergeOp>(root->op)) return false;
     for (const ir::Read& read : Trace(*root, axes)) {
       if (read.source == source && !read.in_step) return false;
     }

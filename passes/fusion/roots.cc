@@ -59,7 +59,9 @@ Demand DemandFor(mlir::Value value, const Roots& roots) {
   for (mlir::Operation* user :
        llvm::SmallPtrSet<mlir::Operation*, 4>(llvm::from_range, value.getUsers())) {
     const mlir::Value result = user->getResult(0);
-    demand.broadcast |= !isa<ir::ConcatOp>(user) && ir::SizeOf(result) > ir::SizeOf(value);
+    auto scatter = dyn_cast<ir::ScatterOp>(user);
+    const bool reads_once = isa<ir::ConcatOp>(user) || (scatter && scatter.isSorted());
+    demand.broadcast |= !reads_once && ir::SizeOf(result) > ir::SizeOf(value);
     demand.broadcast |= isa<ir::MatmulOp, ir::AttentionOp>(user);  // Each tile asks again.
     const bool looks_through = ir::IsStridedView(user) && !roots.IsSource(result);
     const Demand further = looks_through ? DemandFor(result, roots) : Demand{.readers = 1};
@@ -138,7 +140,8 @@ Roots::Roots(mlir::func::FuncOp entry, const Machine& machine, Leeway leeway)
   for (ir::AttentionOp op : entry.getOps<ir::AttentionOp>()) attended_.insert(IsolateAttention(op));
   values_.insert_range(attended_);
   for (mlir::Operation& op : entry.front()) {
-    if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScanOp, ir::ScatterOp, ir::CheckIndexOp>(op))
+    if (isa<ir::ReduceOp, ir::MatmulOp, ir::ScanOp, ir::ScatterOp, ir::MergeOp, ir::CheckIndexOp>(
+            op))
       values_.insert(op.getResult(0));
     if (auto window = dyn_cast<ir::WindowOp>(op)) StoreIfFlattened(window.getX());
     if (auto convolution = dyn_cast<ir::ConvolutionOp>(op)) IsolateConvolution(convolution);

@@ -19,7 +19,7 @@ argand_test(conformance_models_test STAND_IN
   SOURCES models_test.cc
   LIBRARIES argand_conformance argand_models gpusim_probe)
 argand_test(conformance_test STAND_IN
-  SOURCES gpu_schedules_test.cc indexed_test.cc kernels_test.cc locality_test.cc
+  SOURCES gpu_scatter_test.cc gpu_schedules_test.cc indexed_test.cc kernels_test.cc locality_test.cc
   LIBRARIES argand_conformance gpusim_probe)
 argand_test(attention_test STAND_IN SOURCES attention_test.cc LIBRARIES argand_conformance)
 argand_test(convolution_test STAND_IN SOURCES convolution_test.cc LIBRARIES argand_conformance)

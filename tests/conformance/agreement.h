@@ -6,6 +6,13 @@
 
 namespace argand::conformance {
 
+// None in a build without CUDA.
+inline std::vector<Engine> GpuEngines() {
+  std::vector<Engine> engines = CompiledEngines();
+  std::erase(engines, Engine::kCpu);
+  return engines;
+}
+
 class AgreementTest : public testing::TestWithParam<Engine> {
  protected:
   Tensor Input(DType dtype, const Shape& shape) {

@@ -39,13 +39,6 @@ class GpuScheduleTest : public AgreementTest {
   }
 };
 
-// None in a build without CUDA.
-std::vector<Engine> GpuEngines() {
-  std::vector<Engine> engines = CompiledEngines();
-  std::erase(engines, Engine::kCpu);
-  return engines;
-}
-
 INSTANTIATE_TEST_SUITE_P(, GpuScheduleTest, testing::ValuesIn(GpuEngines()),
                          testing::PrintToStringParamName());
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(GpuScheduleTest);
@@ -126,7 +119,7 @@ TEST_P(GpuScheduleTest, AScanOfTheLastAxisUsesWholeSectors) {
   if (const auto traffic = TrafficOf("scan")) EXPECT_EQ(SectorUse(*traffic), 1);
 }
 
-TEST_P(GpuScheduleTest, ScattersThroughLists) {
+TEST_P(GpuScheduleTest, ScattersOfShortLines) {
   for (DType dtype : {kF32, kC128, kI32}) {
     for (int64_t inner : {1, 6, 132}) {
       Output(IndexAdd(Input(dtype, {2, 53, inner}), 1, Indices({71}, 53),
@@ -140,13 +133,13 @@ TEST_P(GpuScheduleTest, ScattersThroughLists) {
   ExpectAgreement();
 }
 
-// At most 4096 warps read the indices, however long the table is.
+// Each row finds its own by a binary search.
 TEST_P(GpuScheduleTest, AScatterDoesNotReadTheIndicesForEachRow) {
   constexpr int64_t kRows = 50000, kTokens = 2048;
   Output(
       IndexAdd(Input(kF32, {kRows, 8}), 0, Indices({kTokens}, kRows), Input(kF32, {kTokens, 8})));
   if (const auto traffic = TrafficOf("scatter")) {
-    EXPECT_LT(traffic->requests, 4096 * kTokens / 32 + kRows);
+    EXPECT_LT(traffic->requests, 2 * kRows);
   }
 }
 

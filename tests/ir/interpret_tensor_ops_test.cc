@@ -72,6 +72,11 @@ TEST(InterpretTensorOpsTest, SumsRoundOnlyAtTheEnd) {
   EXPECT_TRUE(Gives("reduce sum %a over [0]", {I64s({INT64_MAX, -1})}, I64s({INT64_MAX - 1})));
 }
 
+TEST(InterpretTensorOpsTest, MergeJoinsNeighbouringRuns) {
+  EXPECT_TRUE(Gives("merge %a along 0 run 2 ways 2", {I64s({4, 9, -1, 7, 2, 8, 3})},
+                    I64s({-1, 4, 7, 9, 2, 3, 8})));
+}
+
 TEST(InterpretTensorOpsTest, MatmulContractsWithinEachBatch) {
   EXPECT_TRUE(Gives("matmul %a, %b", {OneToSix(), Tensor({3, 2}, {1, 0, 0, 1, 10, 100})},
                     Tensor({2, 2}, {31, 302, 64, 605})));

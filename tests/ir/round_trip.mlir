@@ -77,6 +77,12 @@ module {
     return
   }
 
+  func.func @sorting(%arg0: tensor<8xf32>, %arg1: tensor<8xi32>) {
+    %0 = argand.merge %arg1 along 0 run 1 ways 8 : tensor<8xi32>
+    %1 = argand.scatter sum %arg0 at %0 along 0 {argand.sorted} : (tensor<8xf32>, tensor<8xi32>) -> tensor<20xf32>
+    return
+  }
+
   argand.initial "w" = dense<0.000000e+00> : tensor<4xf32>
   func.func @step(%arg0: tensor<4xf32> {argand.state = "w"}, %arg1: tensor<1xf32> {argand.input = "g"}) -> (tensor<4xf32> {argand.state = "w"}, tensor<1xf32> {argand.output = "loss"}) {
     %0 = argand.fusion "total" row over [4] reducing [0](%arg0) : (tensor<4xf32>) -> tensor<1xf32> {

@@ -294,3 +294,19 @@ func.func @attention_c4(%s: tensor<2x2xf32>, %p: tensor<2x2xi1>) {
       -> tensor<2x2xf32>
   return
 }
+
+// -----
+
+func.func @merge_c1(%x: tensor<8xf32>) {
+  // expected-error @below {{merge: x must be i32 or i64 and have axis 0, but is f32[8]}}
+  %0 = argand.merge %x along 0 run 2 ways 4 : tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @merge_c2(%x: tensor<8xi32>) {
+  // expected-error @below {{merge: needs 2 to 32 runs that are shorter than the axis, but got 4 of 0 for i32[8]}}
+  %0 = argand.merge %x along 0 run 0 ways 4 : tensor<8xi32>
+  return
+}

@@ -221,7 +221,8 @@ TEST_F(GradientRulesTest, EveryCasePassesGradcheckAtTwoOrdersInEachDomain) {
 TEST_F(GradientRulesTest, EveryDifferentiablePrimitiveHasACase) {
   std::set<llvm::StringRef> known = {"and",  "check_index",   "compare", "constant",
                                      "iota", "literal",       "or",      "philox",
-                                     "quot", "stop_gradient", "xor",     "collective_broadcast"};
+                                     "quot", "stop_gradient", "xor",     "collective_broadcast",
+                                     "merge"};
   for (const Case& of : kCases) known.insert(of.op);
   for (mlir::RegisteredOperationName op : context_.getRegisteredOperations()) {
     if (!op.hasInterface<ir::Primitive>()) continue;
