@@ -49,8 +49,7 @@ class EntryDescriber {
       : function_(function),
         lines_(lines),
         listings_(listings),
-        names_(function, mlir::OpPrintingFlags().elideLargeElementsAttrs().assumeVerified()),
-        planned_bytes_(function->getAttrOfType<mlir::IntegerAttr>(ir::kArenaBytesAttr).getInt()) {}
+        names_(function, mlir::OpPrintingFlags().elideLargeElementsAttrs().assumeVerified()) {}
 
   json::Object Describe(const schema::EntryT& entry) && {
     const std::vector<ir::Kernel> kernels = ir::KernelsOf(function_);
@@ -71,14 +70,10 @@ class EntryDescriber {
  private:
   json::Object DescribeNode(const schema::NodeT& node, const ir::Kernel& kernel) {
     int64_t bytes = 0, written_bytes = 0;
-    json::Array workspaces;
     for (const schema::Operand& operand : node.operands) {
+      if (operand.space() == schema::Space::Fault) continue;
       bytes += operand.bytes();
       if (operand.written()) written_bytes += operand.bytes();
-      if (operand.space() == schema::Space::Arena && operand.offset() >= planned_bytes_) {
-        workspaces.push_back(
-            json::Object{{"offset", operand.offset()}, {"bytes", operand.bytes()}});
-      }
     }
     json::Array fusions;
     for (const ir::FusionOp fusion : kernel) fusions.push_back(DescribeFusion(fusion));
@@ -89,7 +84,6 @@ class EntryDescriber {
                         {"isChain", !kernel.empty() && ir::ChainOf(kernel.front())},
                         {"bytes", bytes},
                         {"writtenBytes", written_bytes},
-                        {"workspaces", std::move(workspaces)},
                         {"after", node.after},
                         {"listings", listings_.Reach(launch.symbol)},
                         {"fusions", std::move(fusions)}};
@@ -169,8 +163,6 @@ class EntryDescriber {
   SourceLines& lines_;
   const Listings& listings_;
   mlir::AsmState names_;
-  // Beyond this the arena holds the workspaces of single kernels.
-  const int64_t planned_bytes_;
   llvm::DenseMap<mlir::Value, size_t> tensor_positions_;
   json::Array tensors_;
 };

@@ -102,8 +102,6 @@ function linkEntry(entry) {
   entry.flops = flopsOf(entry.kernels);
   entry.temporaries = entry.tensors.filter((tensor) => tensor.place === "arena" && tensor.maker);
   for (const kernel of entry.kernels) {
-    const workspace = {name: "workspace", type: "", place: "arena", maker: kernel, last: kernel};
-    for (const range of kernel.workspaces) entry.temporaries.push({...workspace, ...range});
   }
 }
 

@@ -44,6 +44,10 @@ Context::Context(const Driver& driver, int ordinal, FrameworkHooks framework)
     : driver_(driver), ordinal_(ordinal), framework_(std::move(framework)) {}
 
 Context::~Context() {
+  if (IsInForkedChild()) {
+    std::ignore = communicator_.release();
+    return;
+  }
   if (queue_ != nullptr) {
     const Scope scope(*this);
     communicator_.reset();
@@ -85,6 +89,7 @@ absl::Status Context::Describe() {
 }
 
 absl::Status Context::Synchronize() const {
+  if (IsInForkedChild()) return absl::FailedPreconditionError("a child of fork cannot use CUDA");
   const Scope scope(*this);
   if (communicator_ != nullptr) return communicator_->AwaitQueue();
   return ARGAND_CUDA_CALL(driver_, StreamSynchronize, queue_);

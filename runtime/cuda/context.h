@@ -1,6 +1,8 @@
 // A GPU's primary context, the queue of our work in it, and ownership of the driver's objects.
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 #include <mutex>
 #include <type_traits>
@@ -84,6 +86,7 @@ class Context : public std::enable_shared_from_this<Context> {
   template <typename Handle, typename Destroy>
   Owned<Handle> Own(Handle handle, Destroy destroy) {
     return {handle, [self = shared_from_this(), destroy](Handle owned) {
+              if (self->IsInForkedChild()) return;
               const Scope scope(*self);
               const auto settled = self->SettleCollectives();
               const std::lock_guard lock(CaptureMutex());
@@ -94,10 +97,13 @@ class Context : public std::enable_shared_from_this<Context> {
  private:
   Context(const Driver& driver, int ordinal, FrameworkHooks framework);
   absl::Status Describe();
+  // CUDA does not survive a fork, but a data loader's worker may collect its parent's garbage.
+  bool IsInForkedChild() const { return getpid() != process_; }
   absl::StatusOr<Memory> AllocateFromDriver(int64_t bytes);
   absl::StatusOr<Memory> AllocateFromFramework(int64_t bytes);
 
   const Driver& driver_;
+  const pid_t process_ = getpid();
   int ordinal_;
   FrameworkHooks framework_;
   CUdevice device_ = 0;

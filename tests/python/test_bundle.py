@@ -201,12 +201,12 @@ def test_a_row_compares_times_and_losses(monkeypatch):
     monkeypatch.syspath_prepend(SOURCES)
     from harness.benchmark import Runner, row_for
 
-    def row(loss, failure="failed"):
+    def row(loss, failure="failed", peer="compile"):
         runners = {name: Runner() for name in ("argand", "eager", "compile", "jax", "reference")}
         facts = {"losses": [3.0, 2.0, 1.0], "dtype": "float32", "launches": 7}
         for runner, times in zip(runners.values(), ([1, 2, 9], [8], [1], [5], []), strict=True):
             runner.facts, runner.times = dict(facts), [time * 1e-5 for time in times]
-        runners["argand"].facts["losses"], runners["compile"].failure = [3.0, loss, 1.0], failure
+        runners["argand"].facts["losses"], runners[peer].failure = [3.0, loss, 1.0], failure
         return row_for(runners, "ieee")
 
     assert row(2.0002).verdict == "ok"
@@ -216,6 +216,7 @@ def test_a_row_compares_times_and_losses(monkeypatch):
     assert row(2.01).verdict == row(float("nan")).verdict == "FAILED"
     late = row(2.0, "timed out")
     assert (late.verdict, late.cells["Speed-up"]) == ("INCOMPLETE", "at most 2.50")
+    assert row(2.0, peer="jax").verdict == row(2.0, peer="reference").verdict == "INCOMPLETE"
 
 
 def test_a_profile_sets_each_node_beside_the_bandwidth(monkeypatch):

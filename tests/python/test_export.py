@@ -101,9 +101,12 @@ def test_a_gpu_result_is_saved_shown_and_fed_back_as_a_plain_tensor() -> None:
     torch.save({"loss": result}, file := io.BytesIO())
     for plain in (torch.load(io.BytesIO(file.getvalue()))["loss"], copy.deepcopy(result)):
         assert type(plain) is torch.Tensor and plain == 3
-    assert torch.stack([result, result + 1]).max(0).values == 4
+    pair, other = torch.stack([result, result + 1]), torch.ones(2)
+    assert pair.max(0).values == 4 and pair.shape.numel() == 2 and pair.to_sparse().is_sparse
+    assert pair.clone().detach_().tolist() == [3, 4]
+    assert other.to(pair) is other and type(other) is torch.Tensor
     twins = Twins()
-    twins.check(*(Unchecked.of(x, lambda: None) for x in twins.batch))
+    twins.check(*(Unchecked.of(x.clone(), lambda: None) for x in twins.batch))
     model, x = nn.Linear(2, 1), Unchecked.of(torch.ones(2), lambda: None)
     step = compile_step(model, None, lambda model, x: (model(x) * result).sum(), x)
     assert step(x).item() == pytest.approx(3 * model(torch.ones(2)).item())

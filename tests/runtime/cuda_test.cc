@@ -245,6 +245,14 @@ TEST_F(CudaTest, IndependentProductsHaveWorkspacesOfTheirOwn) {
   EXPECT_EQ(allocations_of({}), allocations_of({0}) + 1);
 }
 
+TEST_F(CudaTest, AForkedChildDropsItsParentsStepWithoutACall) {
+  std::optional<Step> step = Accumulate(NewState());
+  ASSERT_OK(step->Replay());
+  EXPECT_EXIT((step.reset(), std::_Exit(probe_->Count().violations)), testing::ExitedWithCode(0),
+              "");
+  EXPECT_EQ(step->ReadOutput("y").value(), Floats({31, 62}));
+}
+
 TEST_F(CudaTest, FreesAllThatItAllocates) {
   const int64_t before = probe_->LiveAllocations();
   {

@@ -1,5 +1,8 @@
 #include "frontend/python/runtime/framework.h"
 
+#include <chrono>
+#include <thread>
+
 #include "frontend/python/runtime/dlpack.h"
 
 namespace argand::python {
@@ -27,11 +30,18 @@ absl::StatusOr<std::shared_ptr<void>> Allocate(const nb::object& allocate, int64
   }
 }
 
+// A data loader or a logger needs the GIL to begin a call. One that has just let go of it is given
+// the time to reach the driver.
+std::shared_ptr<void> PauseThreads() {
+  auto held = std::make_shared<nb::gil_scoped_acquire>();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return held;
+}
+
 }  // namespace
 
 FrameworkHooks HooksFor(std::optional<nb::callable> allocate) {
-  // A data loader or a logger needs the GIL to begin a call.
-  FrameworkHooks hooks{.pause_threads = [] { return std::make_shared<nb::gil_scoped_acquire>(); }};
+  FrameworkHooks hooks{.pause_threads = PauseThreads};
   if (allocate) {
     hooks.allocate = [function = Share(*std::move(allocate))](int64_t bytes) {
       return Allocate(*function, bytes);

@@ -30,7 +30,9 @@ using nb::literals::operator""_a;
 int64_t BytesMoved(const Artifact& artifact) {
   int64_t bytes = 0;
   for (const auto& node : artifact.program().entries.front()->nodes) {
-    for (const schema::Operand& operand : node->operands) bytes += operand.bytes();
+    for (const schema::Operand& operand : node->operands) {
+      if (operand.space() != schema::Space::Fault) bytes += operand.bytes();
+    }
   }
   return bytes;
 }

@@ -104,7 +104,7 @@ extern "C" {
 CUresult cuInit(unsigned flags) {
   return static_cast<CUresult>(Driver::Instance().Guard("cuInit", [&](Driver& driver) {
     if (flags != 0) Violate(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
-    driver.initialized = true;
+    driver.initializer = getpid();
   }));
 }
 

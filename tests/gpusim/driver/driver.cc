@@ -28,6 +28,9 @@ std::vector<Context*>& Driver::ContextStack() {
 int Driver::Guard(const char* name, const std::function<void(Driver&)>& body) {
   const std::scoped_lock lock(mutex_);
   try {
+    if (initializer != 0 && initializer != getpid() && std::string_view(name) != "cuInit") {
+      Violate(CUDA_ERROR_NOT_INITIALIZED, "CUDA does not survive a fork");
+    }
     body(*this);
     return 0;
   } catch (const Failure& failure) {
@@ -46,7 +49,7 @@ int Driver::Guard(const char* name, const std::function<void(Driver&)>& body) {
 
 CUresult Call(const char* name, const std::function<void(Driver&)>& body) {
   return static_cast<CUresult>(Driver::Instance().Guard(name, [&](Driver& driver) {
-    if (!driver.initialized) Violate(CUDA_ERROR_NOT_INITIALIZED, "cuInit must come first");
+    if (driver.initializer == 0) Violate(CUDA_ERROR_NOT_INITIALIZED, "cuInit must come first");
     body(driver);
   }));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <unistd.h>
 
 #include <array>
 #include <deque>
@@ -73,7 +74,8 @@ class Driver final : public Probe {
   void Reset() override;
   std::vector<GraphNode> LastGraph() override;
 
-  bool initialized = false;
+  // The one that called cuInit, or 0.
+  pid_t initializer = 0;
   // Since the last capture that GPUSIM_INTERRUPT spared.
   int interrupted_captures = 0;
   Machine machine;

@@ -299,6 +299,8 @@ TEST_F(NcclTest, WorksWithAnotherProcessAndNoticesItsDeath) {
   ASSERT_CUDA(ncclGetUniqueId(&id));
   const pid_t child = fork();
   ASSERT_GE(child, 0);
+  // Only the stand-in lets a child start afresh.
+  ASSERT_CUDA(cuInit(0));
   const int rank = child == 0 ? 1 : 0;
   EXPECT_CUDA(ncclCommInitRank(&As(rank).communicator, 2, id, rank));
   EXPECT_CUDA(Reduce(rank));

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from argand import _graph as g
 from argand import _runtime
-from argand.torch._variant import open_device
+from argand.torch._devices import open_device
 from argand.torch.tracing import Trace, TraceError, graph_dtype
 from argand.torch.tracing.tensors import DTYPES as GRAPH_DTYPES
 from argand.torch.tracing.tensors import map_tensors, tensors_in

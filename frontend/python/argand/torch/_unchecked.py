@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch.overrides import get_default_nowrap_functions
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 # These go by a tensor's exact type.
 _FOR_PLAIN_TENSORS = ("__deepcopy__", "__format__", "__reduce_ex__", "__repr__")
@@ -22,9 +22,9 @@ class Unchecked(torch.Tensor):  # type: ignore[misc]
 
     @staticmethod
     def of(tensor: torch.Tensor, poll: Callable[[], None]) -> torch.Tensor:
-        result = tensor.as_subclass(Unchecked)
-        result.poll = poll
-        return result
+        """Changes the tensor's own class, since an alias would count as a view."""
+        tensor.__class__, tensor.poll = Unchecked, poll
+        return tensor
 
     def plain(self) -> torch.Tensor:
         with torch._C.DisableTorchFunctionSubclass():
@@ -34,18 +34,19 @@ class Unchecked(torch.Tensor):  # type: ignore[misc]
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        source = next(x for x in tree_leaves((args, kwargs)) if isinstance(x, Unchecked))
+        given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        source = next(x for x in given if isinstance(x, Unchecked))
         name = getattr(function, "__name__", "")
         if name in _FOR_PLAIN_TENSORS:
             args = (source.plain(), *args[1:])
-
-        def derived(tensor: torch.Tensor) -> torch.Tensor:
-            is_new_there = type(tensor) is torch.Tensor and tensor.device == source.device
-            return cls.of(tensor, source.poll) if is_new_there else tensor
-
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*args, **(kwargs or {}))
             source.poll()
             if name in _FOR_PLAIN_TENSORS or function in get_default_nowrap_functions():
                 return result
-            return tree_map_only(torch.Tensor, derived, result)
+            for tensor in result if isinstance(result, tuple) else (result,):
+                is_there = type(tensor) is torch.Tensor and tensor.device == source.device
+                # An argument that comes back has taken a value only if the name says so.
+                if is_there and (name.endswith("_") or not any(tensor is x for x in given)):
+                    cls.of(tensor, source.poll)
+        return result

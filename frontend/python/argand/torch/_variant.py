@@ -168,8 +168,10 @@ class Variant:
             _copy(copy, view)
 
         outputs = self._call.run(leaves)
-        if self._fails_late and self.recording.update is None:
-            # What PyTorch goes on to do with gradients cannot be held back on the device.
+        # The device can hold back only its own writes: not the effects below, nor what PyTorch
+        # goes on to do with gradients.
+        must_wait = self.recording.update is None or self.recording.effects
+        if self._fails_late and must_wait:
             self._fails_late.synchronize()
 
         for view, copy, written in self._staged:
@@ -179,6 +181,6 @@ class Variant:
         torch._C._increment_version(self._written)
         for effect in self.recording.effects:
             effect(outputs, leaves)
-        if self._fails_late and self.recording.update is not None:
+        if self._fails_late and not must_wait:
             outputs = [Unchecked.of(output, self._fails_late.poll) for output in outputs]
         return self._build_result(outputs)

@@ -91,7 +91,12 @@ def row_for(runners: dict[str, Runner], precision: str) -> Row:
         for e, r in engines.items()
         if expected and r.facts
     }
-    late = [engine for engine, runner in runners.items() if runner.failure == "timed out"]
+    # torch.compile cannot run some complex workloads. Any other that is missing may be the fastest.
+    missing = [
+        f"{engine} {runner.failure}"
+        for engine, runner in runners.items()
+        if runner.failure == "timed out" or (runner.failure and not engine.startswith("compile"))
+    ]
 
     cells = {}
     for engine, runner in engines.items():
@@ -101,20 +106,17 @@ def row_for(runners: dict[str, Runner], precision: str) -> Row:
         if engine in errors and not runner.failure:
             cells[engine] += f" ({errors[engine]:.0e})"
     if (ours := times.pop("argand", None)) and times:
-        # A peer that ran out of time may be the fastest.
-        cells["Speed-up"] = f"{'at most ' if late else ''}{min(times.values()) / ours:.2f}"
+        cells["Speed-up"] = f"{'at most ' if missing else ''}{min(times.values()) / ours:.2f}"
 
-    # Other peers may be unable to run a workload, as torch.compile is for some complex ones.
-    for engine in ("argand", "eager", REFERENCE):
-        if engine in runners and runners[engine].failure == "failed":
-            return Row("FAILED", f"{engine} failed", cells)
+    if runners["argand"].failure == "failed":
+        return Row("FAILED", "argand failed", cells)
     facts = runners["argand"].facts
     if "argand" in errors:
         is_rounded = precision == "tf32" and facts["dtype"] == "float32"
         if not errors["argand"] <= (_TF32_TOLERANCE if is_rounded else _TOLERANCES[facts["dtype"]]):
             return Row("FAILED", f"a loss is off by {errors['argand']:.1e}", cells)
-    if late:
-        return Row("INCOMPLETE", f"{', '.join(late)} timed out", cells)
+    if missing:
+        return Row("INCOMPLETE", ", ".join(missing), cells)
     return Row("ok", f"{facts['launches']} launches", cells)
 
 
@@ -131,6 +133,10 @@ async def _run_together(
         await asyncio.gather(
             *(r.warm_up(warm_by) for own in runners.values() for r in own.values())
         )
+        for workload, own in runners.items():
+            row = row_for(own, fp32_precision(part))
+            untimed = Row("INCOMPLETE", "right, but not yet timed", row.cells)
+            part.table[workload] = untimed if row.verdict == "ok" else row
         for workload, own in runners.items():
             for engine in [] if part.gpu.is_stand_in else engines * _ROUNDS:
                 await own[engine].time(time.monotonic() + _ROUND_SECONDS)

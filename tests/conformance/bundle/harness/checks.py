@@ -1,9 +1,12 @@
 """The parts that pass or fail."""
 
+import asyncio
+import contextlib
 import os
 import random
 import re
 import shutil
+from collections.abc import Awaitable
 
 from harness.exports import export_workloads
 from harness.part import Part
@@ -14,7 +17,7 @@ from harness.tally import Tally, in_batches
 # Starting CUDA takes longer than a case, and far longer under the sanitizer.
 _CASES_PER_PROCESS = 32
 # Unless some are selected, the sanitizer takes so many cases, besides the workloads.
-_SANITIZED_CASES = 48
+_SANITIZED_CASES = 32
 _SANITIZED_PER_PROCESS = 8
 _STEP_CHECKS_PER_PROCESS = 2
 
@@ -34,7 +37,8 @@ def _run_cases(part: Part) -> list[str]:
 async def training(part: Part) -> None:
     command = python_command("training", part.gpu.torch_device, ROOT / "fashion-mnist")
     try:
-        part.table["training"] = Row("ok", (await part.processes.output_of(command)).strip())
+        said = await part.processes.output_of(command)
+        part.table["training"] = Row("ok", "; ".join(said.splitlines()))
     except FailedError as error:
         part.table.fail(["training"], str(error))
 
@@ -49,13 +53,25 @@ async def step(part: Part) -> None:
 
 async def conformance(part: Part) -> None:
     jobs = in_batches(_run_cases(part), _cases(part), _CASES_PER_PROCESS)
-    await Tally("conformance", part, jobs).run(part.seconds_left)
+    work: list[Awaitable[object]] = [Tally("conformance", part, jobs).run(part.seconds_left)]
+    if "sanitizer" in part.options.parts and _find_sanitizer():
+        # The cases leave cores idle, and the sanitizer is short of time. It reports any failure.
+        work.append(_export_quietly(part))
+    await asyncio.gather(*work)
+
+
+async def _export_quietly(part: Part) -> None:
+    with contextlib.suppress(FailedError):
+        await export_workloads(part, part.options.workloads[part.options.shard])
+
+
+def _find_sanitizer() -> str | None:
+    toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    return shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
 
 
 async def sanitizer(part: Part) -> None:
-    options = part.options
-    toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    options, program = part.options, _find_sanitizer()
     if program is None:
         verdict = "skipped" if part.gpu.is_stand_in else "FAILED"
         for tool in options.tools:

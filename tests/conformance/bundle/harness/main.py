@@ -28,11 +28,11 @@ from harness.table import Table
 
 # Each with its share of the time. What one does not use goes to those after it.
 PARTS: dict[str, tuple[Callable[[Part], Awaitable[None]], float]] = {
-    "training": (checks.training, 5),
-    "benchmark": (benchmark.benchmark, 24),
+    "training": (checks.training, 7),
+    "benchmark": (benchmark.benchmark, 22),
     "step": (checks.step, 4),
     "conformance": (checks.conformance, 5),
-    "sanitizer": (checks.sanitizer, 8),
+    "sanitizer": (checks.sanitizer, 9),
     "profile": (profile.profile, 12),
 }
 # The complex and float64 ones first.
@@ -108,6 +108,8 @@ async def _run(
         with contextlib.suppress(asyncio.TimeoutError):
             part = Part(options, gpu, processes, table, time.monotonic() + seconds)
             await asyncio.wait_for(run(part), seconds)
+        while processes.cut_short:
+            table.explain(name, f"{processes.cut_short.pop()}\nTimeoutError: it was still running")
 
 
 def main() -> int:

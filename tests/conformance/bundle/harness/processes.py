@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -29,6 +30,8 @@ class Processes:
 
     def __init__(self, scratch: Path) -> None:
         self.scratch, self.site = scratch, scratch / "site"
+        # The command and the output of each that a time limit has ended.
+        self.cut_short: list[str] = []
 
         def prefixed(variable: str, *folders: Path) -> str:
             # Each case runs in its own folder.
@@ -46,6 +49,7 @@ class Processes:
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "TORCHINDUCTOR_COMPILE_THREADS": "4",
             "OMP_NUM_THREADS": "1",
+            "PYTHONUNBUFFERED": "1",
         }
 
     @contextlib.asynccontextmanager
@@ -72,8 +76,14 @@ class Processes:
         """Its standard output. Raises FailedError unless it exits with 0."""
         # A pipe would stay open for as long as any of its children lived.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            async with self.started(command, output, errors) as process:
-                status = await process.wait()
+            try:
+                async with self.started(command, output, errors) as process:
+                    status = await process.wait()
+            except asyncio.CancelledError:
+                self.cut_short.append(
+                    f"{shlex.join(command)}\n{read_log(output)}{read_log(errors)}"
+                )
+                raise
             said, complained = read_log(output), read_log(errors)
         if status != 0:
             raise FailedError((said + complained).strip() or f"exit status {status}")

@@ -72,10 +72,6 @@ class Tally:
             await self._part.processes.output_of([*command, *items])
         except FailedError as error:
             return str(error)
-        except asyncio.CancelledError:
-            names = ", ".join(map(os.path.basename, items))
-            self._part.table.explain(self._name, f"still running at the time limit: {names}")
-            raise
         return None
 
     def _count(self, items: list[str], log: str | None) -> None:

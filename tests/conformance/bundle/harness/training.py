@@ -8,6 +8,7 @@ loaders that have no PyTorch to find NVIDIA's libraries for them.
 import contextlib
 import copy
 import gzip
+import itertools
 import json
 import os
 import subprocess
@@ -118,34 +119,29 @@ def _assert_same_losses(actual: torch.Tensor, expected: torch.Tensor) -> None:
     torch.testing.assert_close(actual, expected, rtol=_LOSS_TOLERANCE, atol=0)
 
 
-def _check_export(step: CompiledStep, data: TensorDataset, expected: torch.Tensor) -> int:
-    """Gives the count of launches."""
-    launches = step.report("cuda").launches
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        step.export(folder / "step.argand", "cuda")
-        step.save(folder / "state")
-        batches = [batch for batch, _ in zip(_batches(data), expected, strict=False)]
-        (folder / "data").mkdir()
-        for name, parts in zip(("x", "labels"), zip(*batches, strict=True), strict=True):
-            np.save(folder / "data" / name, torch.cat(parts).numpy())
-        (folder / "expected").mkdir()
-        np.save(folder / "expected" / "loss", expected.numpy())
+def _export(step: CompiledStep, data: TensorDataset, folder: Path) -> None:
+    step.export(folder / "step.argand", "cuda")
+    step.save(folder / "state")
+    batches = itertools.islice(_batches(data), _REPLAYED_STEPS)
+    (folder / "data").mkdir()
+    for name, parts in zip(("x", "labels"), zip(*batches, strict=True), strict=True):
+        np.save(folder / "data" / name, torch.cat(parts).numpy())
 
-        flags = ["--state=state", "--data=data", f"--steps={len(expected)}", "--expect=expected"]
-        for command in (
-            ["argand-run", "step.argand", *flags, f"--rtol={_LOSS_TOLERANCE}", "--atol=0"],
-            [sys.executable, "-c", _LOAD % len(expected)],
-        ):
-            environment = {**os.environ, "GPUSIM_PROFILE": "graph"}
-            ran = subprocess.run(
-                command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True
-            )
-            # The stand-in driver lists the nodes of the graph that it launched last.
-            if "Stand-in" in ran.stdout:
-                assert len(json.loads((folder / "graph").read_text())) == launches
-        _assert_same_losses(torch.from_numpy(np.load(folder / "loaded.npy")), expected)
-    return launches
+
+def _check_export(folder: Path, expected: torch.Tensor, launches: int) -> None:
+    def run(*command: str) -> str:
+        environment = {**os.environ, "GPUSIM_PROFILE": "graph"}
+        return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+    flags = ["--state=state", "--data=data", f"--steps={len(expected)}", "--expect=expected"]
+    (folder / "expected").mkdir()
+    np.save(folder / "expected" / "loss", expected.numpy())
+    said = run("argand-run", "step.argand", *flags, f"--rtol={_LOSS_TOLERANCE}", "--atol=0")
+    # The stand-in driver lists the nodes of the graph that it launched last.
+    if "Stand-in" in said:
+        assert len(json.loads((folder / "graph").read_text())) == launches
+    run(sys.executable, "-c", _LOAD % len(expected))
+    _assert_same_losses(torch.from_numpy(np.load(folder / "loaded.npy")), expected)
 
 
 def main(device: str, folder: str, least_accuracy: str = "0.8") -> None:
@@ -157,22 +153,27 @@ def main(device: str, folder: str, least_accuracy: str = "0.8") -> None:
     expected = _train_eagerly(reference, training)
 
     optimizer = torch.optim.Adam(model.parameters())
-    with _logger(device):
+    with tempfile.TemporaryDirectory() as exported, _logger(device):
+        print("Compiling", file=sys.stderr)
         step = compile_step(model, optimizer, _loss, [x.to(device) for x in training[:_BATCH]])
-        launches = _check_export(step, training, expected[:_REPLAYED_STEPS])
+        _export(step, training, Path(exported))
+        launches = step.report("cuda").launches
+
+        print("Training", file=sys.stderr)
         batches = _batches(training, num_workers=1, pin_memory=device == "cuda")
         start = time.perf_counter()
         losses = _train(step, optimizer, batches, device)
         seconds = time.perf_counter() - start
+        accuracy, eager_accuracy = _accuracy(model, test), _accuracy(reference, test)
+        print(
+            f"accuracy {accuracy:.1%} (eager {eager_accuracy:.1%}), "
+            f"{len(losses)} steps on {device} in {seconds:.1f} s with their loader"
+        )
+        _assert_same_losses(losses[:_COMPARED_STEPS], expected[:_COMPARED_STEPS])
+        assert accuracy >= max(float(least_accuracy), eager_accuracy - _ACCURACY_TOLERANCE)
 
-    _assert_same_losses(losses[:_COMPARED_STEPS], expected[:_COMPARED_STEPS])
-    accuracy, eager_accuracy = _accuracy(model, test), _accuracy(reference, test)
-    summary = (
-        f"accuracy {accuracy:.1%} (eager {eager_accuracy:.1%}), {len(losses)} steps on {device} "
-        f"in {seconds:.1f} s with their loader; its export is one graph of {launches} launches"
-    )
-    assert accuracy >= max(float(least_accuracy), eager_accuracy - _ACCURACY_TOLERANCE), summary
-    print(summary)
+        _check_export(Path(exported), expected[:_REPLAYED_STEPS], launches)
+        print(f"its export gives the CPU's losses, as one graph of {launches} launches")
 
 
 if __name__ == "__main__":
