@@ -101,8 +101,6 @@ function linkEntry(entry) {
   entry.bytes = sum(entry.kernels, (kernel) => kernel.bytes);
   entry.flops = flopsOf(entry.kernels);
   entry.temporaries = entry.tensors.filter((tensor) => tensor.place === "arena" && tensor.maker);
-  for (const kernel of entry.kernels) {
-  }
 }
 
 program.entries.forEach(linkEntry);

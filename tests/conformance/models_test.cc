@@ -81,12 +81,14 @@ TEST_P(ModelTest, NodesOneByOneGiveTheSameBits) {
   }
 }
 
+// It has no tolerance for a recorded case, since it does not compare with the interpreter.
 TEST_P(ModelTest, EveryThreadCountGivesTheSameBits) {
-  ASSERT_OK_AND_ASSIGN(const NamedArrays alone,
-                       Train(GetParam(), Engine::kCpu, kSteps, {.threads = 1}));
+  ASSERT_OK_AND_ASSIGN(const NamedArrays alone, Train(GetParam(), Engine::kCpu, kSteps,
+                                                      {.threads = 1, .joins_bundle = false}));
   for (int threads : {2, 5}) {
-    ASSERT_OK_AND_ASSIGN(const NamedArrays shared,
-                         Train(GetParam(), Engine::kCpu, kSteps, {.threads = threads}));
+    ASSERT_OK_AND_ASSIGN(
+        const NamedArrays shared,
+        Train(GetParam(), Engine::kCpu, kSteps, {.threads = threads, .joins_bundle = false}));
     EXPECT_TRUE(shared == alone) << threads << " threads";
   }
 }
