@@ -172,7 +172,7 @@ def workload_row(counts: Counts) -> dict[str, object]:
         "Boundary copies": counts.boundary_copies,
         "Longest chain": max(node.depth for node in counts.nodes),
         "MB moved": f"{sum(node.bytes for node in counts.nodes) / 1e6:.1f}",
-        "Most registers": max(kernel.registers for kernel in counts.assembled.values()),
+        "Most registers": max(counts.assembled[node.kernel].registers for node in counts.kernels),
         "Fewest blocks": min((node.blocks for node in large), default="-"),
         "Least sector use": f"{min(node.sector_use for node in large):.0%}" if large else "-",
     }

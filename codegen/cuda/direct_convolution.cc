@@ -3,7 +3,8 @@
 //   input[image, group, channel, place * stride + tap * dilation - padding]
 //       * weight[group, filter, channel, tap] * output[image, group, filter, place]
 //
-// An element of the result fixes some of those indices, and its terms run over the others.
+// An element of the result fixes some of those indices, and its terms run over the others. A warp
+// shares them, which also keeps ptxas from spending a second on unrolling their loop.
 #include "codegen/cuda/direct_convolution.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -21,6 +22,9 @@ namespace {
 using passes::kBlockThreads;
 using passes::kWarpThreads;
 using Role = schema::ConvolutionRole;
+
+// A weight's gradient has very long sums.
+constexpr DType kSums = DType::kF64;
 
 // The row-major position `flat` as an index for each of `sizes`.
 Vals Unflatten(Val flat, llvm::ArrayRef<int64_t> sizes) {
@@ -48,10 +52,7 @@ class DirectConvolution {
         filters_(call.weight[0] / call.groups),
         result_(call.role == Role::Input    ? call.input
                 : call.role == Role::Weight ? call.weight
-                                            : call.output),
-        // A weight's gradient has few elements and long sums, so a warp shares each, in f64.
-        team_(call.role == Role::Weight ? kWarpThreads : 1),
-        sums_(call.role == Role::Weight ? DType::kF64 : std::max(dtype_, DType::kF32)) {
+                                            : call.output) {
     const Shape& spatial = call.role == Role::Weight ? call.output : call.weight;
     terms_.push_back(call.role == Role::Input    ? filters_
                      : call.role == Role::Weight ? call.input[0]
@@ -60,26 +61,28 @@ class DirectConvolution {
   }
 
   int64_t blocks() const {
-    return llvm::divideCeilSigned(ElementCount(result_) * team_, kBlockThreads);
+    return llvm::divideCeilSigned(ElementCount(result_) * kWarpThreads, kBlockThreads);
   }
 
   void Emit(Val block, const Vals& tensors) const {
     mlir::ImplicitLocOpBuilder& builder = block.builder();
     const mlir::Type i64 = builder.getI64Type();
     const Val thread = Resize(block, i64) * kBlockThreads + Resize(ThreadNumber(builder), i64);
-    const Val element = DivideUnsigned(thread, team_), member = RemainderUnsigned(thread, team_);
+    const Val element = DivideUnsigned(thread, kWarpThreads),
+              lane = RemainderUnsigned(thread, kWarpThreads);
     If(element < ElementCount(result_), [&] {
       const Vals fixed = Unflatten(element, result_);
-      const Val zero = EmitConstant(builder, Array(sums_, {}));
-      Val sum = For(member, ElementCount(terms_), team_, {zero}, [&](Val term, const Vals& sums) {
-        return Vals{sums[0] + Product(fixed, Unflatten(term, terms_), tensors, zero)};
-      })[0];
-      for (int64_t distance = team_ / 2; distance > 0; distance /= 2) {
-        sum = sum + FromLane(sum, Resize(member ^ distance, builder.getI32Type()));
+      const Val zero = EmitConstant(builder, Array(kSums, {}));
+      Val sum =
+          For(lane, ElementCount(terms_), kWarpThreads, {zero}, [&](Val term, const Vals& sums) {
+            return Vals{sums[0] + Product(fixed, Unflatten(term, terms_), tensors, zero)};
+          })[0];
+      for (int64_t distance = kWarpThreads / 2; distance > 0; distance /= 2) {
+        sum = sum + FromLane(sum, Resize(lane ^ distance, builder.getI32Type()));
       }
       const Val result = tensors[c_.role == Role::Input ? 0 : c_.role == Role::Weight ? 1 : 2];
-      If(member == 0, [&] {
-        const Val stored = ToMemory(Convert(sum, sums_, dtype_), dtype_);
+      If(lane == 0, [&] {
+        const Val stored = ToMemory(Convert(sum, kSums, dtype_), dtype_);
         StoreTo(Advance(result, stored.type(), element), stored, ByteSize(dtype_));
       });
     });
@@ -132,7 +135,7 @@ class DirectConvolution {
   Val At(Val tensor, Val position) const {
     const mlir::Type type = MemoryType(tensor.builder(), dtype_);
     const Val stored = Load(Advance(tensor, type, position), type, ByteSize(dtype_));
-    return Convert(FromMemory(stored, dtype_), dtype_, sums_);
+    return Convert(FromMemory(stored, dtype_), dtype_, kSums);
   }
 
   const schema::ConvolutionT& c_;
@@ -140,8 +143,6 @@ class DirectConvolution {
   // Of one group.
   const int64_t channels_, filters_;
   const Shape& result_;
-  const int64_t team_;
-  const DType sums_;
   Shape terms_;
 };
 
