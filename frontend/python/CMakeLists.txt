@@ -19,7 +19,7 @@ endforeach()
 function(argand_python_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN argand
-                      BACKEND_MODULE nanobind_backend ${ARG_SOURCES})
+                      BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend ${ARG_SOURCES})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${ARGAND_PACKAGE_DIR})
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
   nanobind_add_stub(${name}_stub MODULE ${name} OUTPUT ${ARGAND_PACKAGE_DIR}/${name}.pyi

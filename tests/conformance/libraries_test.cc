@@ -284,7 +284,7 @@ TEST_P(LibraryTest, EveryGpuFromSm80GetsCode) {
     if (!probe) continue;
     // Today's ptxas knows all but the last.
     const gpusim::Counters counters = probe->Count();
-    EXPECT_EQ(counters.cubins_refused + counters.cubins_loaded, std::atoi(capability) < 170);
+    EXPECT_EQ(counters.cubins_refused + counters.cubins_loaded, capability != std::string("170"));
   }
 }
 

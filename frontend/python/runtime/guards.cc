@@ -15,15 +15,14 @@ using Words = absl::InlinedVector<int64_t, 16>;
 
 bool IsSame(PyObject* a, PyObject* b);
 
-// Of a list or a tuple. nanobind's macros also serve Python's stable ABI, which the bundle needs.
-PyObject* At(PyObject* sequence, Py_ssize_t i) {
-  return PyList_Check(sequence) ? NB_LIST_GET_ITEM(sequence, i) : NB_TUPLE_GET_ITEM(sequence, i);
-}
+// Under the stable ABI even a check of a type is a call, so each is made once.
+PyObject* At(PyObject* tuple, Py_ssize_t i) { return PyTuple_GetItem(tuple, i); }
 
-bool AreSame(PyObject* sequence, PyObject* tuple) {
+// `get` takes an item of the list or the tuple `sequence`.
+bool AreSame(PyObject* sequence, PyObject* tuple, decltype(&At) get = At) {
   if (Py_SIZE(sequence) != Py_SIZE(tuple)) return false;
   for (Py_ssize_t i = 0; i < Py_SIZE(sequence); ++i) {
-    if (!IsSame(At(sequence, i), At(tuple, i))) return false;
+    if (!IsSame(get(sequence, i), At(tuple, i))) return false;
   }
   return true;
 }
@@ -62,8 +61,10 @@ nb::tuple ContentsOf(nb::handle container) {
 
 // As comparing with ContentsOf, but allocates nothing for a dict or a list.
 bool HasContents(PyObject* container, PyObject* expected) {
-  if (PyList_Check(container)) return AreSame(container, expected);
-  if (!PyDict_Check(container)) return AreSame(ContentsOf(container).ptr(), expected);
+  if (!PyDict_CheckExact(container) && !PyDict_Check(container)) {
+    return PyList_Check(container) ? AreSame(container, expected, PyList_GetItem)
+                                   : AreSame(ContentsOf(container).ptr(), expected);
+  }
   if (2 * PyDict_Size(container) != Py_SIZE(expected)) return false;
   PyObject *key = nullptr, *value = nullptr;
   for (Py_ssize_t at = 0, next = 0; PyDict_Next(container, &at, &key, &value) != 0; next += 2) {
@@ -92,10 +93,10 @@ bool Holds(PyObject* guard) {
   }
   const auto kind = static_cast<GuardKind>(PyLong_AsLong(At(guard, 0)));
   PyObject *const subject = At(guard, 1), *const expected = At(guard, 3);
-  if (kind == GuardKind::kContents && PyTuple_Check(expected)) {
+  if (kind == GuardKind::kContents && PyTuple_CheckExact(expected)) {
     return HasContents(subject, expected);
   }
-  if (kind == GuardKind::kMemory && PyBytes_Check(expected)) {
+  if (kind == GuardKind::kMemory && PyBytes_CheckExact(expected)) {
     return BytesOf(MemoryOf(subject)) ==
            std::string_view(PyBytes_AsString(expected), Py_SIZE(expected));
   }
@@ -130,7 +131,7 @@ nb::object Observe(GuardKind kind, nb::handle subject, nb::handle key) {
 
 std::optional<size_t> FirstBroken(const nb::list& guards) {
   for (Py_ssize_t i = 0; i < Py_SIZE(guards.ptr()); ++i) {
-    if (!Holds(At(guards.ptr(), i))) return i;
+    if (!Holds(PyList_GetItem(guards.ptr(), i))) return i;
   }
   return std::nullopt;
 }
