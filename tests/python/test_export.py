@@ -101,7 +101,8 @@ def test_a_gpu_result_is_saved_shown_and_fed_back_as_a_plain_tensor() -> None:
     torch.save({"loss": result}, file := io.BytesIO())
     for plain in (torch.load(io.BytesIO(file.getvalue()))["loss"], copy.deepcopy(result)):
         assert type(plain) is torch.Tensor and plain == 3
-    pair, other = torch.stack([result, result + 1]), torch.ones(2)
+    losses = type("Losses", (list,), {})([result, result + 1])
+    pair, other = torch.stack(losses), torch.ones(2)
     assert pair.max(0).values == 4 and pair.shape.numel() == 2 and pair.to_sparse().is_sparse
     assert pair.clone().detach_().tolist() == [3, 4]
     assert other.to(pair) is other and type(other) is torch.Tensor

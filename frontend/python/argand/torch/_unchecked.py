@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 from torch.overrides import get_default_nowrap_functions
-from torch.utils._pytree import tree_leaves
+
+from argand.torch.tracing.tensors import tensors_in
 
 # These go by a tensor's exact type.
 _FOR_PLAIN_TENSORS = ("__deepcopy__", "__format__", "__reduce_ex__", "__repr__")
@@ -34,7 +35,7 @@ class Unchecked(torch.Tensor):  # type: ignore[misc]
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        given = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        given = tensors_in((args, kwargs))
         source = next(x for x in given if isinstance(x, Unchecked))
         name = getattr(function, "__name__", "")
         if name in _FOR_PLAIN_TENSORS:
