@@ -16,7 +16,7 @@ add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
   SOURCES buffer.cc checkpoint.cc device.cc fault_log.cc library.cc memory_needs.cc mpi.cc ranks.cc
-          state.cc step.cc
+          fork_safe_mutex.cc shared_arena.cc state.cc step.cc
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
   PUBLIC argand_artifact

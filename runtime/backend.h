@@ -12,6 +12,7 @@
 
 #include "runtime/artifact/signature.h"
 #include "runtime/device.h"
+#include "runtime/fork_safe_mutex.h"
 #include "support/status.h"
 
 namespace argand {
@@ -66,13 +67,18 @@ class Backend {
     std::shared_ptr<Group> group;
   };
 
-  explicit Backend(Description description) : description_(std::move(description)) {}
+  // A child of fork can use neither a GPU nor a group, whose calls may need Python's lock.
+  explicit Backend(Description description)
+      : description_(std::move(description)),
+        mutex_(description_.kind == DeviceKind::kCpu && description_.group == nullptr
+                   ? ForkSafeMutex::AtFork::kWait
+                   : ForkSafeMutex::AtFork::kGoAhead) {}
   virtual ~Backend() = default;
 
   const Description& description() const { return description_; }
 
   // Every public call on a state or a step holds this lock. Destructors do not.
-  [[nodiscard]] std::unique_lock<std::mutex> Lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<std::mutex> Lock() { return mutex_.Lock(); }
 
   // Uninitialised and aligned to 256 bytes. `bytes` may be zero.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
@@ -103,7 +109,7 @@ class Backend {
 
  private:
   Description description_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
 };
 
 inline absl::Status CheckAlignment(const void* data, int64_t alignment) {

@@ -80,13 +80,15 @@ State::State(const Device& device)
     : impl_(std::make_shared<Impl>(Impl{
           .backend = device.backend_,
           .collective_faults = std::make_shared<FaultLog>(device.backend_, /*spans_ranks=*/true),
-          .local_faults = std::make_shared<FaultLog>(device.backend_, /*spans_ranks=*/false)})) {}
+          .local_faults = std::make_shared<FaultLog>(device.backend_, /*spans_ranks=*/false),
+          .arena = std::make_shared<SharedArena>()})) {}
 
 State State::NewSibling() const {
   State sibling = *this;
   sibling.impl_ = std::make_shared<Impl>(Impl{.backend = impl_->backend,
                                               .collective_faults = impl_->collective_faults,
-                                              .local_faults = impl_->local_faults});
+                                              .local_faults = impl_->local_faults,
+                                              .arena = impl_->arena});
   return sibling;
 }
 

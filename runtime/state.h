@@ -21,7 +21,7 @@ class State {
   explicit State(const Device& device);
 
   // Another empty state. A bad index in a step over either holds back the steps of both, and
-  // either reports it.
+  // either reports it. The steps of both share one arena, as those of one state do.
   State NewSibling() const;
 
   // Adds the buffers of `artifact` that are new, with their initial values. Those already here

@@ -9,6 +9,7 @@
 #include "runtime/backend.h"
 #include "runtime/buffer.h"
 #include "runtime/fault_log.h"
+#include "runtime/shared_arena.h"
 #include "runtime/state.h"
 
 namespace argand {
@@ -30,6 +31,7 @@ struct State::Impl {
   // Of the steps with collectives, and of the others. A fault of one rank's own must not keep it
   // from an update that the other ranks make.
   std::shared_ptr<FaultLog> collective_faults, local_faults;
+  std::shared_ptr<SharedArena> arena;
 };
 
 }  // namespace argand

@@ -54,7 +54,10 @@ bool UsesWorld(const schema::EntryT& entry) {
 class Step::Impl {
  public:
   Impl(Artifact artifact, size_t entry, std::shared_ptr<State::Impl> state)
-      : state_(std::move(state)), artifact_(std::move(artifact)), entry_(entry) {}
+      : state_(std::move(state)),
+        artifact_(std::move(artifact)),
+        entry_(entry),
+        claim_(state_->arena, signature().arena_bytes) {}
 
   const EntrySignature& signature() const { return artifact_.signature().entries[entry_]; }
   State::Impl& state() { return *state_; }
@@ -62,9 +65,7 @@ class Step::Impl {
 
   absl::Status Load(bool use_graph) {
     ARGAND_ASSIGN_OR_RETURN(executable_, backend().Load(artifact_.program(), entry(), use_graph));
-    absl::StatusOr<Memory> arena = backend().Allocate(entry().arena_bytes);
-    ARGAND_RETURN_IF_ERROR(WithContext(arena.status(), "the arena"));
-    arena_ = *std::move(arena);
+    ARGAND_RETURN_IF_ERROR(Arena().status());
     ARGAND_ASSIGN_OR_RETURN(
         constants_, Upload(backend(), std::as_bytes(std::span(artifact_.program().constants))));
     const Group* const group = backend().description().group.get();
@@ -107,9 +108,18 @@ class Step::Impl {
     return absl::OkStatus();
   }
 
-  absl::Status Prepare() {
-    if (prepared_version_ == state_->binding_version) return absl::OkStatus();
-    return WithNeeds(AllocateAndBind());
+  // Gives the arena, which the step is then bound to.
+  absl::StatusOr<Memory> Prepare() {
+    absl::StatusOr<SharedArena::Block> arena = Arena();
+    ARGAND_RETURN_IF_ERROR(WithNeeds(arena.status()));
+    if (std::exchange(arena_generation_, arena->generation) != arena->generation) {
+      arena_ = arena->memory.get();
+      is_bound_ = false;
+      prepared_version_.reset();
+    }
+    if (prepared_version_ != state_->binding_version)
+      ARGAND_RETURN_IF_ERROR(WithNeeds(AllocateAndBind()));
+    return std::move(arena->memory);
   }
 
   // `status`, with what the step needs if memory has run out.
@@ -126,7 +136,7 @@ class Step::Impl {
       for (const Buffer* buffer : buffers_) ARGAND_RETURN_IF_ERROR(buffer->CheckHasValue());
       has_values_ = true;
     }
-    ARGAND_RETURN_IF_ERROR(Prepare());
+    ARGAND_ASSIGN_OR_RETURN(const Memory arena, Prepare());
     const auto address_of = [this](const schema::Operand& operand) { return AddressOf(operand); };
     ARGAND_RETURN_IF_ERROR(faults_->BeforeReplay(fault_sites_));
     ARGAND_RETURN_IF_ERROR(launch({backend(), *executable_, address_of}));
@@ -158,24 +168,29 @@ class Step::Impl {
     return NoSuchBuffer(role, name, std::move(known));
   }
 
-  const Memory& MemoryOf(const schema::Operand& operand) const {
+  absl::StatusOr<SharedArena::Block> Arena() {
+    absl::StatusOr<SharedArena::Block> arena = claim_.Get(backend());
+    return arena.ok() ? std::move(arena) : WithContext(arena.status(), "the arena");
+  }
+
+  void* BaseOf(const schema::Operand& operand) const {
     switch (operand.space()) {
       case schema::Space::Named:
-        return buffers_[operand.buffer()]->memory();
+        return buffers_[operand.buffer()]->memory().get();
       case schema::Space::Arena:
         return arena_;
       case schema::Space::Constants:
-        return constants_;
+        return constants_.get();
       case schema::Space::World:
-        return world_;
+        return world_.get();
       case schema::Space::Fault:
         break;
     }
-    return faults_->flag();
+    return faults_->flag().get();
   }
 
   void* AddressOf(const schema::Operand& operand) const {
-    return static_cast<std::byte*>(MemoryOf(operand).get()) + operand.offset();
+    return static_cast<std::byte*>(BaseOf(operand)) + operand.offset();
   }
 
   // A CPU would grant more than it has, and the process would be killed when the step used it.
@@ -230,7 +245,10 @@ class Step::Impl {
   std::deque<Buffer> inputs_and_outputs_;
   // In the signature's order, state included.
   std::vector<Buffer*> buffers_;
-  Memory arena_;
+  SharedArena::Claim claim_;
+  // Where the arena was when the step was last prepared.
+  void* arena_ = nullptr;
+  uint64_t arena_generation_ = 0;
   Memory constants_;
   Memory world_;
   std::shared_ptr<FaultLog> faults_;
@@ -308,7 +326,7 @@ absl::Status Step::BindOutput(const std::string& name, const BorrowedBuffer& mem
 
 absl::Status Step::Prepare() {
   const auto lock = impl_->backend().Lock();
-  return impl_->Prepare();
+  return impl_->Prepare().status();
 }
 
 absl::Status Step::Replay() {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <deque>
@@ -14,6 +15,7 @@
 #include "runtime/cpu/shared_object.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/memory_needs.h"
+#include "runtime/workspaces.h"
 #include "support/status.h"
 
 namespace argand::cpu {
@@ -49,13 +51,15 @@ class CpuExecutable final : public Executable {
  public:
   explicit CpuExecutable(Group* group) : collectives_(group) {}
 
-  absl::Status Load(ThreadPool& pool, const schema::ProgramT& program, const schema::EntryT& entry,
-                    bool use_graph) {
+  absl::Status Load(ThreadPool& pool, Workspaces& workspaces, const schema::ProgramT& program,
+                    const schema::EntryT& entry, bool use_graph) {
     if (!entry.nodes.empty()) {
       ARGAND_ASSIGN_OR_RETURN(code_, SharedObject::Load(program.code));
     }
     const int64_t scratch_bytes = ScratchBytesPerThread(entry);
-    ARGAND_ASSIGN_OR_RETURN(scratch_, AllocateAligned(scratch_bytes * pool.threads()));
+    // In few sizes, so that many steps share few blocks. Pages that none touches cost nothing.
+    ARGAND_ASSIGN_OR_RETURN(
+        scratch_, workspaces.Get(std::bit_ceil<uint64_t>(scratch_bytes * pool.threads())));
     ARGAND_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels, FindKernels(entry, use_graph));
     const auto add_schedule = [&](std::span<const Kernel> part) {
       schedules_.emplace_back(pool, part, static_cast<std::byte*>(scratch_.get()), scratch_bytes);
@@ -174,12 +178,13 @@ class CpuBackend final : public Backend {
                                                    bool use_graph) override {
     ARGAND_RETURN_IF_ERROR(CheckHostCanRun(program.architecture, program.cpu_features));
     auto executable = std::make_unique<CpuExecutable>(description().group.get());
-    ARGAND_RETURN_IF_ERROR(executable->Load(*pool_, program, entry, use_graph));
+    ARGAND_RETURN_IF_ERROR(executable->Load(*pool_, scratch_, program, entry, use_graph));
     return executable;
   }
 
  private:
   std::unique_ptr<ThreadPool> pool_;
+  Workspaces scratch_{AllocateAligned};
 };
 
 }  // namespace

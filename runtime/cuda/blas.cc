@@ -160,14 +160,14 @@ schema::GemmT AsRowTimesMatrix(const schema::GemvT& gemv) {
 
 }  // namespace
 
-absl::StatusOr<Blas> Blas::Create(Context& context, CUstream stream) {
+absl::StatusOr<Blas> Blas::Create(Context& context, CUstream stream, Workspaces& workspaces) {
   static BlasFunctions functions;
   static const absl::Status loaded = Load(context.driver(), functions);
   ARGAND_RETURN_IF_ERROR(loaded);
 
   Blas blas(functions);
   const int64_t bytes = blas.workspace_bytes_ = WorkspaceBytes(context.capability());
-  ARGAND_ASSIGN_OR_RETURN(blas.workspace_, context.Allocate(bytes));
+  ARGAND_ASSIGN_OR_RETURN(blas.workspace_, workspaces.Get(bytes));
   cublasHandle_t handle = nullptr;
   ARGAND_RETURN_IF_ERROR(functions.Check(functions.create(&handle), "Create"));
   blas.handle_ = context.Own(handle, functions.destroy);

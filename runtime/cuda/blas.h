@@ -16,7 +16,7 @@ struct BlasFunctions;
 // Everything here needs a Context::Scope.
 class Blas {
  public:
-  static absl::StatusOr<Blas> Create(Context& context, CUstream stream);
+  static absl::StatusOr<Blas> Create(Context& context, CUstream stream, Workspaces& workspaces);
 
   absl::Status Submit(const schema::GemmT& gemm, std::span<void* const> operands) const;
   absl::Status Submit(const schema::GemvT& gemv, std::span<void* const> operands) const;

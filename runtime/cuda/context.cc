@@ -149,6 +149,11 @@ absl::StatusOr<Memory> Context::AllocatePinned(int64_t bytes) {
   });
 }
 
+Workspaces& Context::WorkspacesOf(size_t branch) {
+  const auto allocate = [this](int64_t bytes) { return Allocate(bytes); };
+  return workspaces_.try_emplace(branch, allocate).first->second;
+}
+
 absl::StatusOr<Owned<CUstream>> Context::NewStream() {
   CUstream stream = nullptr;
   ARGAND_RETURN_IF_ERROR(ARGAND_CUDA_CALL(driver_, StreamCreate, &stream, CU_STREAM_NON_BLOCKING));

@@ -9,6 +9,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/workspaces.h"
 
 namespace argand::cuda {
 
@@ -77,6 +78,8 @@ class Context : public std::enable_shared_from_this<Context> {
   // Freeing waits for the queue.
   absl::StatusOr<Memory> Allocate(int64_t bytes);
   absl::StatusOr<Memory> AllocatePinned(int64_t bytes);
+  // For the libraries on one branch of any step's graph.
+  Workspaces& WorkspacesOf(size_t branch);
 
   // These need a Scope.
   absl::StatusOr<Owned<CUstream>> NewStream();
@@ -113,6 +116,7 @@ class Context : public std::enable_shared_from_this<Context> {
   size_t memory_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUstream queue_ = nullptr;
+  std::map<size_t, Workspaces> workspaces_;
   std::unique_ptr<Communicator> communicator_;
 };
 

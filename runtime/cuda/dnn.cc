@@ -109,8 +109,8 @@ std::vector<int> AsInts(const Shape& numbers, const schema::ConvolutionT& convol
 
 class LoadedDnn final : public Dnn {
  public:
-  LoadedDnn(const Functions& functions, Context& context, CUstream stream)
-      : dnn_(functions), context_(context), stream_(stream) {}
+  LoadedDnn(const Functions& functions, Context& context, CUstream stream, Workspaces& workspaces)
+      : dnn_(functions), context_(context), stream_(stream), workspaces_(workspaces) {}
 
   absl::Status Open() {
     ARGAND_RETURN_IF_ERROR(Make(handle_, dnn_.Create, dnn_.Destroy));
@@ -280,7 +280,7 @@ class LoadedDnn final : public Dnn {
   // Keeps the old one after a failure, since earlier convolutions need it.
   absl::Status GrowWorkspace(size_t bytes) {
     if (bytes <= workspace_bytes_) return absl::OkStatus();
-    ARGAND_ASSIGN_OR_RETURN(workspace_, context_.Allocate(bytes));
+    ARGAND_ASSIGN_OR_RETURN(workspace_, workspaces_.Get(bytes));
     workspace_bytes_ = bytes;
     return absl::OkStatus();
   }
@@ -306,6 +306,7 @@ class LoadedDnn final : public Dnn {
   const Functions& dnn_;
   Context& context_;
   CUstream stream_;
+  Workspaces& workspaces_;
   Memory workspace_;
   size_t workspace_bytes_ = 0;
   Owned<cudnnHandle_t> handle_;
@@ -314,11 +315,12 @@ class LoadedDnn final : public Dnn {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Dnn>> Dnn::Create(Context& context, CUstream stream) {
+absl::StatusOr<std::unique_ptr<Dnn>> Dnn::Create(Context& context, CUstream stream,
+                                                 Workspaces& workspaces) {
   static Functions functions;
   static const absl::Status loaded = functions.Load();
   ARGAND_RETURN_IF_ERROR(loaded);
-  auto dnn = std::make_unique<LoadedDnn>(functions, context, stream);
+  auto dnn = std::make_unique<LoadedDnn>(functions, context, stream, workspaces);
   ARGAND_RETURN_IF_ERROR(dnn->Open());
   return dnn;
 }

@@ -12,7 +12,8 @@ namespace argand::cuda {
 // Everything here needs a Context::Scope.
 class Dnn {
  public:
-  static absl::StatusOr<std::unique_ptr<Dnn>> Create(Context& context, CUstream stream);
+  static absl::StatusOr<std::unique_ptr<Dnn>> Create(Context& context, CUstream stream,
+                                                     Workspaces& workspaces);
   virtual ~Dnn() = default;
 
   // Does all that a capture forbids. Every Prepare comes before the first Submit, and the

@@ -76,6 +76,8 @@ class CudaExecutable final : public Executable {
       ARGAND_ASSIGN_OR_RETURN(module_, LoadModule(context_, program));
     }
     ARGAND_RETURN_IF_ERROR(PlaceNodes(entry));
+    // The libraries' first runs use workspaces that queued steps share.
+    ARGAND_RETURN_IF_ERROR(context_.Synchronize());
     for (Node& node : nodes_) ARGAND_RETURN_IF_ERROR(node.work.Prepare());
     if (communicator_ != nullptr) ARGAND_RETURN_IF_ERROR(communicator_->WarmUp(entry));
     return use_graph_ ? WarmUp() : absl::OkStatus();
@@ -141,6 +143,7 @@ class CudaExecutable final : public Executable {
   absl::Status AddBranch() {
     Branch& branch = branches_.emplace_back();
     branch.lane.stream = context_.queue();
+    branch.lane.workspaces = &context_.WorkspacesOf(branches_.size() - 1);
     if (!use_graph_) return absl::OkStatus();
     ARGAND_ASSIGN_OR_RETURN(branch.stream, context_.NewStream());
     branch.lane.stream = branch.stream.get();

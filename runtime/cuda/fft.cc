@@ -76,7 +76,8 @@ FftPlans::Key FftPlans::KeyOf(const schema::FftT& fft) {
   return {TypeOf(fft), fft.lengths, fft.batch, fft.interleaved};
 }
 
-absl::Status FftPlans::Prepare(Context& context, CUstream stream, const schema::FftT& fft) {
+absl::Status FftPlans::Prepare(Context& context, CUstream stream, Workspaces& workspaces,
+                               const schema::FftT& fft) {
   static FftFunctions functions;
   static const absl::Status loaded = Load(context.driver(), functions);
   ARGAND_RETURN_IF_ERROR(loaded);
@@ -102,7 +103,7 @@ absl::Status FftPlans::Prepare(Context& context, CUstream stream, const schema::
   ARGAND_RETURN_IF_ERROR(Check(functions.SetStream(plan, stream), "SetStream"));
 
   if (bytes > work_bytes_) {
-    ARGAND_ASSIGN_OR_RETURN(work_area_, context.Allocate(bytes));
+    ARGAND_ASSIGN_OR_RETURN(work_area_, workspaces.Get(bytes));
     work_bytes_ = bytes;
   }
   if (work_area_ == nullptr) return absl::OkStatus();

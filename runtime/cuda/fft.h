@@ -17,7 +17,8 @@ struct FftFunctions;
 class FftPlans {
  public:
   // All of these come before the first capture, which they would break.
-  absl::Status Prepare(Context& context, CUstream stream, const schema::FftT& fft);
+  absl::Status Prepare(Context& context, CUstream stream, Workspaces& workspaces,
+                       const schema::FftT& fft);
   absl::Status Submit(const schema::FftT& fft, std::span<void* const> operands) const;
 
  private:

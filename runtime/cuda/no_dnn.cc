@@ -3,7 +3,7 @@
 
 namespace argand::cuda {
 
-absl::StatusOr<std::unique_ptr<Dnn>> Dnn::Create(Context&, CUstream) {
+absl::StatusOr<std::unique_ptr<Dnn>> Dnn::Create(Context&, CUstream, Workspaces&) {
   return absl::UnavailableError("the step needs cuDNN, but Argand was built without its headers");
 }
 

@@ -27,7 +27,7 @@ absl::Status LoadedNode::Prepare() {
     case Work::Convolution:
       return PrepareConvolution(*work.AsConvolution());
     case Work::Fft:
-      return lane_.fft_plans.Prepare(context_, lane_.stream, *work.AsFft());
+      return lane_.fft_plans.Prepare(context_, lane_.stream, *lane_.workspaces, *work.AsFft());
     case Work::FusedGemm:
       return PrepareFused(*work.AsFusedGemm());
     case Work::Gemm:
@@ -75,7 +75,7 @@ absl::Status LoadedNode::Submit() {
 
 absl::Status LoadedNode::PrepareBlas() {
   if (lane_.blas) return absl::OkStatus();
-  ARGAND_ASSIGN_OR_RETURN(lane_.blas, Blas::Create(context_, lane_.stream));
+  ARGAND_ASSIGN_OR_RETURN(lane_.blas, Blas::Create(context_, lane_.stream, *lane_.workspaces));
   return absl::OkStatus();
 }
 
@@ -87,7 +87,7 @@ absl::Status LoadedNode::PrepareKernel(const schema::CudaKernelT& kernel) {
 
 absl::Status LoadedNode::PrepareConvolution(const schema::ConvolutionT& call) {
   if (lane_.dnn == nullptr) {
-    ARGAND_ASSIGN_OR_RETURN(lane_.dnn, Dnn::Create(context_, lane_.stream));
+    ARGAND_ASSIGN_OR_RETURN(lane_.dnn, Dnn::Create(context_, lane_.stream, *lane_.workspaces));
   }
   const absl::Status status = lane_.dnn->Prepare(call);
   return absl::IsUnimplemented(status) && call.direct ? PrepareKernel(*call.direct) : status;

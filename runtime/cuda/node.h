@@ -14,6 +14,7 @@ namespace argand::cuda {
 // A stream, and the libraries' handles and workspaces for the nodes on it.
 struct Lane {
   CUstream stream = nullptr;
+  Workspaces* workspaces = nullptr;
   std::unique_ptr<Dnn> dnn;
   std::optional<Blas> blas;
   FftPlans fft_plans;

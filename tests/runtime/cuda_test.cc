@@ -184,6 +184,34 @@ TEST_F(CudaTest, TakesAllItsMemoryFromAFrameworkThatHasCachedTheCard) {
   EXPECT_EQ(pool.use_count(), 1);
 }
 
+TEST_F(CudaTest, SiblingsShareOneArenaAndTheLibrariesWorkspaces) {
+  constexpr int64_t kMebibyte = 1 << 20;
+  int64_t in_use = 0, most = 0;
+  const std::shared_ptr<Backend> lender = cuda::OpenBackend(0, nullptr).value();
+  const auto allocate = [&](int64_t bytes) -> absl::StatusOr<Memory> {
+    const Memory memory = lender->Allocate(bytes).value();
+    most = std::max(most, in_use += bytes);
+    return Memory(memory.get(), [&, memory, bytes](void*) { in_use -= bytes; });
+  };
+  const State state(Device::Open({.kind = kCuda, .framework = {.allocate = allocate}}).value());
+  std::vector<Step> steps;
+  const int64_t idle = in_use;
+  int64_t alone = 0;
+  for (int64_t size = 1; size <= 10; ++size) {
+    ProgramBuilder builder = BuilderFor(kCuda);
+    builder.entry().arena_bytes = size * kMebibyte;
+    const schema::Operand x = builder.Constant(Floats({3}));
+    builder.AddNode(ScalarProduct(), {x, x, builder.Output("y", DType::kF32, {1})});
+    steps.push_back(Step::Create(Finish(builder), state.NewSibling()).value());
+    for (Step& step : steps) ASSERT_OK(step.Replay());
+    if (size == 1) alone = in_use;
+  }
+  EXPECT_EQ(steps.front().ReadOutput("y").value(), Floats({9}));
+  EXPECT_EQ((most - alone) / kMebibyte, 9);
+  steps.clear();
+  EXPECT_LT(in_use - idle, kMebibyte);
+}
+
 TEST_F(CudaTest, UploadsMoreThanItsPinnedMemoryHolds) {
   Array value(DType::kI64, {(9 << 20) / 8 + 1});
   std::iota(value.values<int64_t>().begin(), value.values<int64_t>().end(), 0);

@@ -262,6 +262,21 @@ TEST_P(StepTest, SaysHowLargeAnArenaThatDoesNotFitIs) {
               FailsWith("the arena: cannot allocate 1000000000000000000 bytes"));
 }
 
+TEST_P(StepTest, FollowsAnArenaThatAnotherStepGrowsAndShrinks) {
+  ASSERT_OK(Train(step_, {10, 20}));
+  {
+    ProgramBuilder builder = Accumulator(kind());
+    builder.program().entries.front()->arena_bytes = 1 << 20;
+    ASSERT_OK_AND_ASSIGN(Step large, Create(builder, state_));
+    ASSERT_OK(Train(large, {10, 20}));
+    ASSERT_OK(step_.Replay());
+    EXPECT_EQ(large.ReadOutput("y").value(), Floats({41, 82}));
+  }
+  EXPECT_EQ(step_.ReadOutput("y").value(), Floats({51, 102}));
+  ASSERT_OK(step_.Replay());
+  EXPECT_EQ(step_.ReadOutput("y").value(), Floats({61, 122}));
+}
+
 TEST_P(StepTest, KeepsAliveWhatItNeedsAndNoLonger) {
   std::optional<State> state = NewState();
   std::optional<Step> step = Create(Accumulator(kind()), *state).value();

@@ -168,7 +168,7 @@ absl::Status Call::QueueWithCopies(const Transfers& transfers) {
 
 absl::Status Call::Replay(const Transfers& transfers) {
   const nb::gil_scoped_release released;
-  const std::lock_guard turn(step_->turn);
+  const auto turn = step_->turn.Lock();
   const Device& device = *step_->state->device.device;
   if (device.kind() == DeviceKind::kCpu) return RunInPlace(transfers);
   ARGAND_RETURN_IF_ERROR(device.Order(StreamOrder::kAfterStream, transfers.stream));

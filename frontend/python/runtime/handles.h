@@ -5,11 +5,11 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "frontend/python/runtime/errors.h"
+#include "runtime/fork_safe_mutex.h"
 #include "runtime/step.h"
 
 namespace argand::python {
@@ -70,7 +70,7 @@ struct StepHandle {
   std::shared_ptr<StateHandle> state;
   Unlocked<Step> step;
   // Held from binding a call's inputs to taking its outputs, and only without the GIL.
-  std::mutex turn;
+  ForkSafeMutex turn{ForkSafeMutex::AtFork::kGoAhead};
 };
 
 }  // namespace argand::python

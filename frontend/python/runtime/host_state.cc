@@ -27,7 +27,7 @@ struct HostStep {
 
   Unlocked<Step> step;
   // Held from setting a call's inputs to reading its outputs, and only without the GIL.
-  std::mutex turn;
+  ForkSafeMutex turn{ForkSafeMutex::AtFork::kGoAhead};
 };
 
 // Into a tensor of the same shape.
@@ -39,7 +39,7 @@ void CopyOut(const Array& value, nb::handle tensor, const std::string& name) {
 }
 
 absl::StatusOr<NamedArrays> Replay(HostStep& self, NamedArrays inputs) {
-  const std::lock_guard turn(self.turn);
+  const auto turn = self.turn.Lock();
   const std::vector<BufferSignature>& buffers = self.step->signature().buffers;
   for (auto& [name, value] : inputs) {
     ARGAND_ASSIGN_OR_RETURN(const auto input, FindBuffer(buffers, BufferRole::kInput, name));
