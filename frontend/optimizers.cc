@@ -39,7 +39,7 @@ class Update {
         group_(options.name),
         wide_(std::max(parameter_.dtype(), DType::kF32)),
         stored_(options.master_weights ? wide_ : parameter_.dtype()),
-        step_(parameter_.Slot("step", DType::kI64, {})) {
+        step_(parameter_.Slot("step", options.step_dtype, {})) {
     p = Widened(parameter_);
     if (stored_ != parameter_.dtype()) {
       // A parameter that was loaded or set by hand overrules its master.
@@ -51,7 +51,7 @@ class Update {
       g = g.Reject("'", parameter_.name(), "' is ", Tensor(parameter_).type_name(),
                    ", but its gradient is ", pair.gradient.type_name());
     }
-    steps_done = step_;
+    steps_done = Convert(step_, DType::kI64);
     lr = Setting("lr", options.lr);
     if (options.schedule) lr = lr * Convert(options.schedule(steps_done), DType::kF64);
   }
@@ -93,7 +93,7 @@ class Update {
     const Tensor next = p - Rounded(step_size) * direction;
     parameter_.Assign(next);
     if (stored_ != parameter_.dtype()) Master().Assign(next);
-    step_.Assign(steps_done + 1);
+    step_.Assign(step_ + 1);
   }
 
   // The parameter and its gradient, in at least 32 bits.

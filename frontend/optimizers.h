@@ -1,5 +1,5 @@
 // Optimizers are functions that assign parameters, with the formulas and the names of state of
-// `torch.optim`. Each keeps "P.step", an i64, for each parameter P.
+// `torch.optim`. Each keeps "P.step" for each parameter P.
 //
 // Each number in the options becomes a hyperparameter "NAME.lr" and so on, which can be written
 // between replays. Calls with different names are parameter groups. Calls with one name, as in two
@@ -21,7 +21,7 @@ enum class ComplexMoments {
   kPerNumber,
 };
 
-// The last five options are common to all the optimizers.
+// The last six options are common to all the optimizers.
 struct SgdOptions {
   double lr = 1e-3;
   // 0 keeps no buffer, and cannot be changed between replays.
@@ -35,6 +35,8 @@ struct SgdOptions {
   // Scales `lr`.
   LrSchedule schedule;
   std::string name = "sgd";
+  // Of "P.step". PyTorch counts in a float.
+  DType step_dtype = DType::kI64;
 };
 
 struct AdamOptions {
@@ -50,6 +52,7 @@ struct AdamOptions {
   bool master_weights = false;
   LrSchedule schedule;
   std::string name = "adam";
+  DType step_dtype = DType::kI64;
 };
 
 struct RmsPropOptions {
@@ -64,6 +67,7 @@ struct RmsPropOptions {
   bool master_weights = false;
   LrSchedule schedule;
   std::string name = "rmsprop";
+  DType step_dtype = DType::kI64;
 };
 
 struct AdagradOptions {
@@ -77,6 +81,7 @@ struct AdagradOptions {
   bool master_weights = false;
   LrSchedule schedule;
   std::string name = "adagrad";
+  DType step_dtype = DType::kI64;
 };
 
 void Sgd(const Gradients& gradients, const SgdOptions& options = {}, Location at = {});

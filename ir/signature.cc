@@ -49,8 +49,7 @@ mlir::LogicalResult VerifyBody(mlir::func::FuncOp entry, int64_t& ops) {
 }
 
 mlir::LogicalResult VerifyPorts(mlir::func::FuncOp entry, llvm::StringMap<mlir::Type>& states) {
-  llvm::StringSet<> names;
-  llvm::StringSet<> not_yet_updated;
+  llvm::StringSet<> inputs, outputs, not_yet_updated;
   const auto verify = [&](Port port, mlir::Type type) -> mlir::LogicalResult {
     if (port.name.empty()) {
       return RejectEntry(entry) << "each argument needs " << kStateAttr << " or " << kInputAttr
@@ -78,8 +77,8 @@ mlir::LogicalResult VerifyPorts(mlir::func::FuncOp entry, llvm::StringMap<mlir::
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
     const Port port = ArgumentPort(entry, index);
     if (failed(verify(port, type))) return mlir::failure();
-    if (!names.insert(port.name).second) return named_twice(port);
-    if (port.is_state) not_yet_updated.insert(port.name);
+    if (!(port.is_state ? not_yet_updated : inputs).insert(port.name).second)
+      return named_twice(port);
   }
   for (auto [index, type] : llvm::enumerate(entry.getResultTypes())) {
     const Port port = ResultPort(entry, index);
@@ -88,7 +87,7 @@ mlir::LogicalResult VerifyPorts(mlir::func::FuncOp entry, llvm::StringMap<mlir::
       return RejectEntry(entry) << "state '" << port.name
                                 << "' must be an argument, and a result at most once";
     }
-    if (!port.is_state && !names.insert(port.name).second) return named_twice(port);
+    if (!port.is_state && !outputs.insert(port.name).second) return named_twice(port);
   }
   return mlir::success();
 }

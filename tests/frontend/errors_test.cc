@@ -111,7 +111,7 @@ TEST_F(ErrorsTest, StateAndEntryPointsAreChecked) {
   EXPECT_MISTAKE(w.Assign(x), "assign: 'w' is f32[3], and cannot hold f32[2,3]");
   EXPECT_MISTAKE(w.Assign(Sum(z)), "assign: 'w' is f32[3], and cannot hold c64[]");
   EXPECT_MISTAKE(p.AddEntry("e", {}), "add_entry: 'e' has no outputs and assigns nothing");
-  EXPECT_MISTAKE(p.AddEntry("e", {{"x", -x}}),
+  EXPECT_MISTAKE(p.AddEntry("e", {{"x", -x}, {"x", x}}),
                  "add_entry: entry point 'e': the name 'x' is used twice");
 }
 

@@ -56,7 +56,7 @@ TEST(StepTest, MalformedProgramsAreRefused) {
       {"func.func @f(%x: !T) { return }", "each argument needs argand.state or argand.input"},
       {R"(func.func @f(%x: f32 {argand.input = "x"}) { return })",
        "not a statically shaped tensor"},
-      {R"(func.func @f(%x: !T {argand.input = "x"}, %y: !T {argand.state = "x"}) { return })",
+      {R"(func.func @f(%x: !T {argand.input = "x"}, %y: !T {argand.input = "x"}) { return })",
        "the name 'x' is used twice"},
       {R"(func.func @f(%x: !T {argand.input = "x"}) -> (!T {argand.state = "w"}) { return %x : !T })",
        "state 'w' must be an argument"},

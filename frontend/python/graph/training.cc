@@ -56,12 +56,13 @@ void DefOptimizer(nb::module_& m, const char* name,
       [optimizer](const Gradients& gradients,
                   std::remove_cvref_t<decltype(defaults.*kFields)>... own,
                   decltype(Options::weight_decay) weight_decay, bool maximize, bool master_weights,
-                  const LrSchedule& schedule, const std::string& group) {
+                  const LrSchedule& schedule, const std::string& group, DType step_dtype) {
         Options options = {.weight_decay = weight_decay,
                            .maximize = maximize,
                            .master_weights = master_weights,
                            .schedule = schedule,
-                           .name = group};
+                           .name = group,
+                           .step_dtype = step_dtype};
         ((options.*kFields = own), ...);
         optimizer(gradients, options, Here());
         RaiseMistakeOf(gradients);
@@ -69,7 +70,7 @@ void DefOptimizer(nb::module_& m, const char* name,
       "gradients"_a, nb::kw_only(), (nb::arg(names) = defaults.*kFields)...,
       "weight_decay"_a = defaults.weight_decay, "maximize"_a = defaults.maximize,
       "master_weights"_a = defaults.master_weights, "schedule"_a = nb::none(),
-      "name"_a = defaults.name);
+      "name"_a = defaults.name, "step_dtype"_a = defaults.step_dtype);
 }
 
 void BindOptimizers(nb::module_& m) {
