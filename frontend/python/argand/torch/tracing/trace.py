@@ -10,7 +10,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from argand import _graph as g
 
-from .interception import Interceptor, configure_pytorch
+from .configuration import configure_pytorch
+from .interception import Interceptor
 from .problems import Problems, TraceError
 from .recorder import FLAG_KEYS, Recorder
 from .values import Values

@@ -1,0 +1,119 @@
+"""The parts of PyTorch that a trace replaces, since no mode is told of their use."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.autograd.function import _HookMixin
+from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
+from torch.nn.modules import transformer
+from torch.utils import checkpoint
+
+from argand import _graph as g
+
+from .libraries import avoid_libraries_until
+from .node_hooks import probe
+from .problems import Problems
+from .tensors import tensors_in
+
+HOOK = "a gradient hook would not run: use an autograd.Function"
+_SAVED_HOOK = "hooks on saved tensors would not run"
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if original is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: int | None = None) -> bool:
+    """PyTorch's own reads the mask, in the hope of a faster kernel. Applying it is as right."""
+    return is_causal is True
+
+
+def _announce_compiling(undo: ExitStack) -> None:
+    """Libraries ask torch.compiler.is_compiling() before a shortcut that reads tensors' values."""
+    original, threads = torch.compiler.is_compiling, {threading.get_ident()}
+
+    def is_compiling() -> bool:
+        # To PyTorch's own code, a yes would mean Dynamo.
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        return (threading.get_ident() in threads and package != "torch") or bool(original())
+
+    undo.enter_context(_replaced(torch.compiler, "is_compiling", is_compiling))
+    # A module that is first imported during the trace may keep the function.
+    undo.callback(threads.clear)
+
+
+def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -> None:
+    """Until `undo` closes, PyTorch spells operations out and does not pick a library's kernel."""
+    _announce_compiling(undo)
+    avoid_libraries_until(undo)
+    undo.enter_context(torch.autograd.set_multithreading_enabled(False))
+    # The cache holds converted weights: real ones now, and traced ones afterwards.
+    torch.clear_autocast_cache()
+    undo.callback(torch.clear_autocast_cache)
+
+    # A checkpoint runs once, and only marks its operations. The compiler repeats them.
+    starts: list[g.Tensor] = []
+
+    def begin_checkpoint() -> None:
+        starts.append(program.full(g.DType.bool, [], 0))
+
+    def enter_hooks(hooks: saved_tensors_hooks) -> None:
+        if isinstance(hooks, checkpoint._checkpoint_hook):
+            begin_checkpoint()
+        elif not isinstance(hooks, save_on_cpu):
+            problems.add(_SAVED_HOOK)
+
+    def exit_hooks(hooks: saved_tensors_hooks, *_: Any) -> None:
+        if isinstance(hooks, checkpoint._checkpoint_hook):
+            g.recompute_since(starts.pop())
+
+    def run_reentrant(function: Callable[..., Any], _: bool, *args: Any) -> Any:
+        recorded = torch.is_grad_enabled() and any(t.requires_grad for t in tensors_in(args))
+        begin_checkpoint()
+        try:
+            with torch.set_grad_enabled(recorded):
+                return function(*args)
+        finally:
+            g.recompute_since(starts.pop())
+
+    def mark_dirty(context: Any, *tensors: torch.Tensor) -> None:
+        if any(tensor._is_view() for tensor in tensors):
+            problems.add("an autograd.Function that changes a view in place is not supported")
+        context.dirty_tensors = tensors
+
+    def attach_backward_hook(*_: Any) -> None:
+        problems.add("a module's backward hook would not run")
+
+    register_hook = _HookMixin._register_hook
+
+    def hook_node(hooks: Any, hook: Callable[..., Any]) -> Any:
+        if hook is not probe:
+            problems.add(HOOK)
+        return register_hook(hooks, hook)
+
+    for owner, name, replacement in (
+        # Every kind of `grad_fn` calls this for `register_hook` and `register_prehook`.
+        (_HookMixin, "_register_hook", staticmethod(hook_node)),
+        (torch._C._autograd.SavedTensor, "register_hooks", lambda *_: problems.add(_SAVED_HOOK)),
+        # Called just before the hooks of `register_backward_hook` go onto a `grad_fn`.
+        (torch.nn.Module, "_maybe_warn_non_full_backward_hook", attach_backward_hook),
+        (saved_tensors_hooks, "__enter__", enter_hooks),
+        (saved_tensors_hooks, "__exit__", exit_hooks),
+        (checkpoint.CheckpointFunction, "apply", staticmethod(run_reentrant)),
+        (torch.autograd.function.FunctionCtx, "mark_dirty", mark_dirty),
+        (transformer, "_detect_is_causal_mask", _is_declared_causal),
+    ):
+        undo.enter_context(_replaced(owner, name, replacement))
