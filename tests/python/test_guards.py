@@ -1,6 +1,5 @@
 """A change to what a trace assumed takes effect on the next call, and no other change retraces."""
 
-import random
 import sys
 from collections import deque
 from dataclasses import dataclass
@@ -158,23 +157,6 @@ def test_a_hook_that_keeps_features_in_a_dict_gets_real_ones() -> None:
         assert_close(features["first"], x @ model[0].weight.T + model[0].bias)
 
 
-def test_effects_that_are_not_repeated_warn() -> None:
-    history: list[Any] = []
-    calls = 0
-
-    def loss_fn(model: nn.Module, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        nonlocal calls
-        calls += 1
-        history.append(mse(model, x, y))
-        return history[-1]
-
-    with pytest.warns(UserWarning) as caught:
-        compile_step(small_model(), None, loss_fn, small_batch())
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "changes 'calls'" in messages and "changes 'history'" in messages
-    assert not history
-
-
 def test_overridden_and_replaced_methods_and_custom_backwards() -> None:
     settings = {"gain": 1.0}
 
@@ -212,12 +194,6 @@ def test_arrays_deques_and_global_hooks() -> None:
     twins.check()
     with nn.modules.module.register_module_forward_hook(lambda module, inputs, output: 2 * output):
         twins.check()
-
-
-@pytest.mark.parametrize("draw", [random.random, np.random.rand, np.random.default_rng(0).random])
-def test_a_draw_from_outside_pytorch_warns(draw: Any) -> None:
-    with pytest.warns(UserWarning, match="every call would reuse one draw"):
-        compile_step(small_model(), None, lambda m, x, y: mse(m, x * draw(), y), small_batch())
 
 
 def test_a_carried_state_leaves_the_tensor_that_it_started_from_alone() -> None:
@@ -281,12 +257,3 @@ def test_a_parameter_that_the_loss_passed_over_and_a_mode_that_it_set() -> None:
     model.eval()
     twins.check()
     assert model[1].training
-
-
-def test_data_that_a_step_cannot_follow_warns() -> None:
-    model, batches = small_model(), iter([small_batch()])
-    with pytest.warns(UserWarning, match="draws from 'batches'"):
-        compile_step(model, None, lambda m: mse(m, *next(batches)), ())
-    x, y = small_batch()
-    with pytest.warns(UserWarning, match="no gradient goes back through the batch"):
-        compile_step(model, None, mse, (x, model(x)))

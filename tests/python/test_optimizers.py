@@ -123,7 +123,7 @@ def test_what_cannot_be_compiled_is_refused() -> None:
     optimizer = adam(model)
     step = compile_step(model, optimizer, mse, small_batch())
     handle = optimizer.register_step_post_hook(print)
-    with pytest.raises(ValueError, match="step hook"):
+    with pytest.raises(TraceError, match="step hook"):
         step(*small_batch())
     handle.remove()
     model[0].bias.register_hook(torch.neg)

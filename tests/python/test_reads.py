@@ -108,7 +108,7 @@ def test_vars_of_a_module_that_keeps_its_result() -> None:
 
     twins = Twins(Keeping(4, 2).double())
     twins.check(steps=4)
-    assert traces(twins.step) == 2
+    assert traces(twins.step) == 1
     for model in twins.models:
         model.gain = 2.0
     twins.check()

@@ -162,20 +162,11 @@ void BindStep(nb::module_& m) {
                     const std::map<std::string, Call::SettingSource>&, nb::callable,
                     std::optional<nb::callable>>(),
            "step"_a, "inputs"_a, "outputs"_a, "settings"_a, "conform"_a, "stream"_a.none())
+      .def("keep_output", &Call::KeepOutput, "name"_a, "tensor"_a)
       .def("run", &Call::Run);
 }
 
 void BindFunctions(nb::module_& m) {
-  nb::enum_<GuardKind>(m, "GuardKind", nb::is_arithmetic())
-      .value("ITEM", GuardKind::kItem)
-      .value("TRUTH", GuardKind::kTruth)
-      .value("ATTRIBUTE", GuardKind::kAttribute)
-      .value("CONTENTS", GuardKind::kContents)
-      .value("RESULT", GuardKind::kResult)
-      .value("MEMORY", GuardKind::kMemory);
-  m.def("observe", Observe, "kind"_a, "subject"_a, "key"_a.none());
-  m.def("first_broken", FirstBroken);
-
   m.def(
       "write_file",
       [](const std::string& path, const nb::bytes& contents) {
@@ -202,6 +193,7 @@ NB_MODULE(_runtime, m) {
   argand::python::BindState(m);
   argand::python::BindStep(m);
   argand::python::BindGroup(m);
+  argand::python::BindGuards(m);
   argand::python::BindHostState(m);
   argand::python::BindFunctions(m);
 }

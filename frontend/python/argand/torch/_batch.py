@@ -1,19 +1,18 @@
-"""The arguments of a call: tensors and numbers, in nested tuples, lists and dicts."""
+"""The arguments of a call: tensors and Python's values, in nested tuples, lists and dicts."""
 
 import enum
 import inspect
-import numbers
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from argand.torch._unchecked import Unchecked
 
-# Arguments of these types select a variant. Python's other numbers are inputs.
-_CONSTANTS = (bool, str, type(None), enum.Enum, torch.dtype, torch.device)
-_NUMBERS: Any = ((numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
+# Arguments of these types select a variant. All others but containers are leaves.
+CONSTANTS = (bool, type(None), enum.Enum, torch.dtype, torch.device)
 
 Key = tuple[Any, ...]
 
@@ -24,7 +23,7 @@ def as_arguments(example: Any) -> tuple[Any, ...]:
 
 
 def flatten(batch: Sequence[Any]) -> tuple[Key, list[Any]]:
-    """All that a trace may assume of the batch, and its tensors and numbers in order."""
+    """What every trace may assume of the batch, and its leaves in order."""
     key: list[Any] = []
     leaves: list[Any] = []
     _flatten(batch, key, leaves)
@@ -37,46 +36,80 @@ def _flatten(items: Any, key: list[Any], leaves: list[Any]) -> None:
             if type(item) is Unchecked:
                 # A step holds itself back after a fault, so its results may go in as they are.
                 item = item.plain()
-            key.append((item.dtype, item.shape, item.device, item.requires_grad))
+            key.append((type(item), item.dtype, item.shape, item.device, item.requires_grad))
             leaves.append(item)
         elif isinstance(item, (tuple, list)):
             key.append((type(item), len(item)))
             _flatten(item, key, leaves)
-        elif isinstance(item, _CONSTANTS):
+        elif isinstance(item, CONSTANTS):
             key.append((type(item), item))
-        elif isinstance(item, Mapping):
+        elif type(item) is not float and isinstance(item, Mapping):
             key.append((type(item), tuple(item)))
             _flatten(item.values(), key, leaves)
         else:
-            leaves.append(_as_number(item))
-            key.append((type(leaves[-1]),))
+            key.append((type(item),))
+            leaves.append(item)
 
 
-def _as_number(item: Any) -> Any:
-    if type(item) is float or type(item) is int:
-        return item
-    for kind, plain in _NUMBERS:
-        if isinstance(item, kind):
-            return plain(item)
-    raise TypeError(
-        "a batch holds tensors, numbers, strings and None, in tuples, lists and dicts, "
-        f"but this one has a {type(item).__qualname__}"
-    )
+def children_of(item: Any) -> dict[Any, Any] | None:
+    """By key or index. None if it is no container."""
+    if isinstance(item, (tuple, list)):
+        return dict(enumerate(item))
+    return dict(item.items()) if isinstance(item, Mapping) else None
+
+
+def rebuilt(container: Any, children: dict[Any, Any]) -> Any:
+    if isinstance(container, Mapping):
+        rebuild: Any = dict if isinstance(container, defaultdict) else type(container)
+        return rebuild(children)
+    if hasattr(container, "_fields"):
+        return type(container)(*children.values())
+    return type(container)(list(children.values()))
+
+
+def name_of_child(container: Any, key: Any, name: str) -> str:
+    return f"{name}.{container._fields[key] if hasattr(container, '_fields') else key}"
 
 
 def map_leaves(function: Callable[[str, Any], Any], item: Any, name: str) -> Any:
     """`item` with function(name, leaf) for each leaf, called in the order of `flatten`."""
-    if isinstance(item, (tuple, list)):
-        labels = getattr(item, "_fields", range(len(item)))
-        mapped = [map_leaves(function, x, f"{name}.{k}") for k, x in zip(labels, item, strict=True)]
-        return type(item)(*mapped) if hasattr(item, "_fields") else type(item)(mapped)
-    if isinstance(item, _CONSTANTS):
-        return item
-    if isinstance(item, Mapping):
-        entries = {k: map_leaves(function, x, f"{name}.{k}") for k, x in item.items()}
-        rebuild: Any = dict if isinstance(item, defaultdict) else type(item)
-        return rebuild(entries)
-    return function(name, item if isinstance(item, torch.Tensor) else _as_number(item))
+    if (children := children_of(item)) is None:
+        return item if isinstance(item, CONSTANTS) else function(name, item)
+    names = {key: name_of_child(item, key, name) for key in children}
+    return rebuilt(item, {k: map_leaves(function, x, names[k]) for k, x in children.items()})
+
+
+@dataclass
+class Pattern:
+    """A part of the batch as a trace found it. One that it never read need only keep its class."""
+
+    # As in the key.
+    entry: tuple[Any, ...]
+    leaf_count: int
+    children: list["Pattern"] = field(default_factory=list)
+    is_read: bool = True
+
+    def spread_reads(self) -> bool:
+        """A container counts as read if a tensor inside it is. Gives whether one is."""
+        inner = [child.spread_reads() for child in self.children]
+        self.is_read |= any(inner)
+        return any(inner) or (self.is_read and issubclass(self.entry[0], torch.Tensor))
+
+    def is_loose(self) -> bool:
+        return not self.is_read or any(child.is_loose() for child in self.children)
+
+    def match(self, item: Any, leaves: list[Any]) -> bool:
+        """Adds the item's leaves, with None for those that were not read."""
+        if not self.is_read:
+            leaves += [None] * self.leaf_count
+            return type(item) is self.entry[0]
+        if (children := children_of(item)) is None:
+            key, own = flatten([item])
+            leaves += own
+            return bool(key[0] == self.entry)
+        size = tuple(children) if isinstance(item, Mapping) else len(children)
+        pairs = zip(self.children, children.values(), strict=False)
+        return (type(item), size) == self.entry and all(p.match(x, leaves) for p, x in pairs)
 
 
 def argument_names(function: Callable[..., Any], count: int, skip: int = 0) -> list[str]:
@@ -98,8 +131,8 @@ def describe_change(old: Key, new: Key) -> str:
 
 
 def _describe(entry: tuple[Any, ...]) -> str:
-    if not isinstance(entry[0], torch.dtype):
+    if not issubclass(entry[0], torch.Tensor):
         return " ".join([entry[0].__name__, *map(repr, entry[1:])])
-    dtype, shape, device, requires_grad = entry
+    cls, dtype, shape, device, requires_grad = entry
     gradient = " that requires grad" if requires_grad else ""
-    return f"a {dtype} tensor of shape {list(shape)} on {device}{gradient}"
+    return f"a {dtype} {cls.__name__} of shape {list(shape)} on {device}{gradient}"

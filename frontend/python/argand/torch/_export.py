@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,15 +11,17 @@ from torch import nn
 from torch._subclasses import FakeTensor
 
 from argand.torch import _batch
-from argand.torch._dispatch import record_with_live_numbers
+from argand.torch._arguments import Plan
+from argand.torch._dispatch import record
 from argand.torch._gradients import expose_result, output_name
 from argand.torch._recording import Export, Recording
+from argand.torch._training import Training
 from argand.torch.tracing.tensors import bytes_of
 
 Function = Callable[..., Any]
 EntrySource = Function | tuple[Function, Any]
-# Traces a batch into the export, with the numbers of these types as inputs.
-Recorder = Callable[[Sequence[Any], tuple[type, ...], Export], Recording]
+# Traces a batch into the export.
+Recorder = Callable[[Sequence[Any], Plan, Export], Recording]
 
 
 def parse_entry(
@@ -56,53 +58,47 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
 
 
 def record_entry(
+    training: Training,
     name: str,
     function: Function,
-    model: nn.Module,
-    precision: str,
-    is_loss: bool,
     batch: Sequence[Any],
-    live: tuple[type, ...],
+    plan: Plan,
     export: Export,
 ) -> Recording:
-    recording = Recording(live, model=model, precision=precision, export=export)
-    arguments = recording.arguments(batch, _batch.argument_names(function, len(batch), skip=1))
-    with _evaluating(model):
-        result = recording.run(function, model, *arguments)
-    if is_loss:
-        exposed = expose_result(recording, result)
-    else:
-        named = {"output": result} if isinstance(result, torch.Tensor) else result
-        exposed = recording.expose(named, lambda tensor, path: output_name(recording, path))
-    if not recording.outputs:
-        raise TypeError(f"entry point '{name}' must return a tensor, but returned {result!r}")
-    recording.keep_effects()
-    recording.finish(exposed, name)
+    with training.new_recording(plan, export) as recording:
+        arguments = recording.arguments(batch, _batch.argument_names(function, len(batch), skip=1))
+        with _evaluating(training.model):
+            result = recording.run(function, training.model, *arguments)
+        if function is training.loss_fn:
+            exposed = expose_result(recording, result)
+        else:
+            named = {"output": result} if isinstance(result, torch.Tensor) else result
+            exposed = recording.expose(named, lambda tensor, path: output_name(recording, path))
+        if not recording.outputs:
+            raise TypeError(f"entry point '{name}' must return a tensor, but returned {result!r}")
+        recording.keep_effects()
+        recording.finish(exposed, name)
     return recording
 
 
-def record_together(
-    entries: Sequence[tuple[Recorder, tuple[Any, ...]]], saved: Callable[[], Collection[str]]
-) -> Recording:
+def record_together(entries: Sequence[tuple[Recorder, tuple[Any, ...]]]) -> Recording:
     """Gives the first entry's recording, whose program has them all.
 
-    `saved` names the state that comes in a file of its own. The artifact brings the rest along.
+    That entry's state comes in a file of its own. The artifact brings the rest along.
     """
 
-    def alone(record: Recorder, batch: Sequence[Any], live: tuple[type, ...]) -> Recording:
-        return record(batch, live, Export())
+    def alone(recorder: Recorder, batch: Sequence[Any], plan: Plan) -> Recording:
+        return recorder(batch, plan, Export())
 
     # A trace may fail or be repeated, which the shared program must not see.
-    trials = [record_with_live_numbers(functools.partial(alone, r), b) for r, b in entries]
+    trials = [record(functools.partial(alone, recorder), batch) for recorder, batch in entries]
     if len(trials) == 1:
         return trials[0]
 
-    export, names = Export(), saved()
-    in_file = {key for key, held in trials[0].held.items() if held.name in names}
-    for trial in trials[1:]:
-        for key, held in trial.held.items():
-            if key not in in_file and not isinstance(held.tensor, FakeTensor):
-                plain = held.tensor.detach().resolve_conj().resolve_neg()
-                export.initial_values[key] = bytes_of(plain)
+    export, in_file = Export(), {held.name for held in trials[0].held.values()}
+    for held in (held for trial in trials[1:] for held in trial.held.values()):
+        if held.name not in in_file and not isinstance(held.tensor, FakeTensor):
+            plain = held.tensor.detach().resolve_conj().resolve_neg()
+            export.initial_values[id(held.tensor)] = bytes_of(plain)
     pairs = zip(entries, trials, strict=True)
-    return [record(batch, trial.live, export) for (record, batch), trial in pairs][0]
+    return [recorder(batch, trial.plan, export) for (recorder, batch), trial in pairs][0]

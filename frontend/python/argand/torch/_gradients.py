@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from argand import _graph
 from argand.torch import _batch
-from argand.torch._dispatch import Dispatcher, record_with_live_numbers
-from argand.torch._recording import Output, Recording
+from argand.torch._arguments import Plan
+from argand.torch._dispatch import Dispatcher
+from argand.torch._recording import Recording
+from argand.torch._templates import Output, Path
+from argand.torch.tracing.tensors import StandIn
 
 
 def loss_in(result: Any) -> torch.Tensor:
@@ -33,17 +35,16 @@ def loss_in(result: Any) -> torch.Tensor:
     return loss
 
 
-def output_name(recording: Recording, path: Any) -> str:
+def output_name(recording: Recording, path: Path) -> str:
     """The keys on the way to a tensor in the result, or else its position."""
-    keys = [str(entry.key) for entry in path if isinstance(entry, pytree.MappingKey)]
-    return ".".join(keys) or f"output.{len(recording.outputs)}"
+    return ".".join(map(str, path)) or f"output.{len(recording.outputs)}"
 
 
 def expose_result(recording: Recording, result: Any) -> Any:
     """Makes outputs of the loss, which is "loss", and of the metrics, named by their keys."""
     loss = loss_in(result)
 
-    def name_of(tensor: torch.Tensor, path: Any) -> str:
+    def name_of(tensor: torch.Tensor, path: Path) -> str:
         if tensor is loss and "loss" not in recording.outputs:
             return "loss"
         return output_name(recording, path)
@@ -56,7 +57,7 @@ def expose_gradients(
 ) -> tuple[Any, ...]:
     """The arguments with an Output for each stand-in that requires grad, and None elsewhere."""
     leaves = _batch.flatten(arguments)[1]
-    wanted = [x for x in leaves if isinstance(x, torch.Tensor) and x.requires_grad]
+    wanted = [x for x in leaves if type(x) is StandIn and x.requires_grad]
     inputs = [recording.input_value(x) for x in wanted]
     gradients = _graph.grad(recording.value_of(value), inputs) if wanted else []
     by_id = dict(zip(map(id, wanted), gradients, strict=True))
@@ -77,19 +78,20 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, tup
     tensors and for Python's numbers. The function may return metrics too, as a loss function may.
     """
 
-    def record(batch: Sequence[Any], live: tuple[type, ...]) -> Recording:
-        recording, names = Recording(live), _batch.argument_names(function, len(batch))
-        arguments = recording.arguments(batch, names, differentiable=True)
-        # The function may change the containers that it is given.
-        given = [_batch.map_leaves(lambda name, leaf: leaf, x, "") for x in arguments]
-        result = recording.run(function, *given)
-        exposed = expose_result(recording, result)
-        gradients = expose_gradients(recording, loss_in(result), arguments, names)
-        recording.keep_effects()
-        recording.finish((exposed, gradients))
+    def record(batch: Sequence[Any], plan: Plan) -> Recording:
+        with Recording(plan) as recording:
+            names = _batch.argument_names(function, len(batch))
+            arguments = recording.arguments(batch, names, differentiable=True)
+            # The function may change the containers that it is given.
+            given = [_batch.map_leaves(lambda name, leaf: leaf, x, "") for x in arguments]
+            result = recording.run(function, *arguments, loss_in=loss_in)
+            exposed = expose_result(recording, result)
+            gradients = expose_gradients(recording, loss_in(result), given, names)
+            recording.keep_effects()
+            recording.finish((exposed, gradients))
         return recording
 
-    dispatcher = Dispatcher(functools.partial(record_with_live_numbers, record))
+    dispatcher = Dispatcher(record)
 
     @functools.wraps(function)
     def compiled(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:

@@ -6,7 +6,7 @@ from argand import _runtime
 from argand._runtime import GuardKind
 
 # What a guard sees of a missing item or attribute.
-ABSENT = ...
+ABSENT: Any = ...
 
 
 class Guard(NamedTuple):
@@ -15,9 +15,6 @@ class Guard(NamedTuple):
     key: Any
     expected: Any
     label: str
-
-    def holds(self) -> bool:
-        return _runtime.first_broken([self]) is None
 
 
 def guard(kind: GuardKind, subject: Any, key: Any = None, label: str = "") -> Guard:

@@ -1,6 +1,8 @@
 """Keeps a compiled step's optimizer state in `optimizer.state`, where PyTorch expects it."""
 
-from collections.abc import Sequence
+import importlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,118 +11,137 @@ from argand import _graph, _runtime
 from argand._runtime import GuardKind
 from argand.torch._guards import Guard, guard
 from argand.torch._layout import TORCH_DTYPES, Layout
+from argand.torch._names import outside_parameters
 from argand.torch._optimizers import BuiltIn, Group, read_setting, rule_for
 from argand.torch._recording import Connection, Held, Recording
+from argand.torch.tracing.problems import refusal
 
 # The initial value of each hyperparameter in a program whose calls write them all.
 _PLACEHOLDER = 0.5
-
-
-def _plain_step(step: torch.Tensor, group: Group) -> torch.Tensor:
-    """The count as torch.optim keeps it: a float, on the CPU unless the update needs it near."""
-    is_wide = torch.get_default_dtype() == torch.float64 and not group.get("fused")
-    device = step.device if group.get("capturable") or group.get("fused") else "cpu"
-    return step.to(device, torch.float64 if is_wide else torch.float32)
-
-
-def _is_our_step(state: dict[str, Any]) -> bool:
-    return isinstance(state.get("step"), torch.Tensor) and state["step"].dtype == torch.int64
-
-
-def _show_plain_steps(optimizer: torch.optim.Optimizer, state_dict: dict[str, Any]) -> None:
-    states = state_dict["state"]
-    for group in state_dict["param_groups"]:
-        for index in group["params"]:
-            if _is_our_step(states.get(index, {})):
-                states[index] = {**states[index], "step": _plain_step(states[index]["step"], group)}
-
-
-def _restore_plain_steps(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    """Runs before the optimizer's own step(), which may alternate with compiled ones."""
-    for group in optimizer.param_groups:
-        for parameter in group["params"]:
-            if _is_our_step(state := optimizer.state.get(parameter, {})):
-                state["step"] = _plain_step(state["step"], group)
+# With `accumulate`: the sum of a parameter's waiting gradients, and the calls that it is from.
+_SUM, _COUNT = "accumulated", "accumulated_steps"
+# torch.optim hides this module's name.
+_OPTIMIZERS = vars(importlib.import_module("torch.optim.optimizer"))
 
 
 class OptimizerState:
     """What all of a step's variants share."""
 
-    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
-        self.optimizer, self.rule = optimizer, rule_for(optimizer)
-        # State that torch.optim has no place for.
-        self._private: dict[tuple[Any, ...], torch.Tensor] = {}
+    def __init__(self, optimizer: torch.optim.Optimizer, accumulates: bool) -> None:
+        self.optimizer, self.rule, self._accumulates = optimizer, rule_for(optimizer), accumulates
+        self._is_sgd = isinstance(self.rule, BuiltIn) and self.rule.function == "sgd"
+        # torch.optim.SGD has no place for a count.
+        self._sgd_steps: dict[tuple[int, torch.device], torch.Tensor] = {}
         self._momenta: dict[int, torch.Tensor] = {}
-        self._accumulating: frozenset[str] = frozenset()
-        hooks = optimizer._optimizer_step_pre_hooks.values()
-        if isinstance(self.rule, BuiltIn) and _restore_plain_steps not in hooks:
-            optimizer.register_step_pre_hook(_restore_plain_steps)
-            optimizer.register_state_dict_post_hook(_show_plain_steps, prepend=True)
+        # The parameters that the last call gave a gradient, if the state is as that left it.
+        self.accumulating: object = None
 
     def hook_tables(self) -> list[dict[int, Any]]:
-        optimizer = self.optimizer
-        return [optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks]
+        own = [self.optimizer._optimizer_step_pre_hooks, self.optimizer._optimizer_step_post_hooks]
+        return own + [_OPTIMIZERS[f"_global_optimizer_{when}_hooks"] for when in ("pre", "post")]
 
     def check_hooks(self) -> None:
-        for hook in (hook for table in self.hook_tables() for hook in table.values()):
-            if hook is not _restore_plain_steps:
-                raise ValueError(
-                    f"a compiled step would not call the optimizer's step hook {hook!r}; "
-                    "pass optimizer=None and call the optimizer's step() yourself"
-                )
-
-    def check_accumulation(self, reached: frozenset[str]) -> None:
-        """The call that steps applies only the gradients of the parameters that it reaches."""
-        if reached is self._accumulating:
-            return
-        counts = (t for place, t in self._private.items() if place[1] == "accumulated_steps")
-        if (dropped := self._accumulating - reached) and any(map(bool, counts)):
-            raise ValueError(
-                f"'{min(dropped)}' has an accumulated gradient, but gets none from this call; "
-                "the calls that make up one optimizer step may not leave out a parameter"
+        hooks = [hook for table in self.hook_tables() for hook in table.values()]
+        # A scheduler wraps `step` only to note that it has been called.
+        if not hasattr(replaced := vars(self.optimizer).get("step"), "_wrapped_by_lr_sched"):
+            hooks += [replaced] if replaced else []
+        for hook in hooks:
+            code = getattr(getattr(hook, "func", hook), "__code__", None)
+            raise refusal(
+                f"a compiled step would not call the optimizer's step hook {hook!r}; "
+                "pass optimizer=None and call the optimizer's step() yourself",
+                (code.co_filename, code.co_firstlineno) if code else None,
             )
-        self._accumulating = reached
 
-    def tensor(
-        self, held: Held, group: Group, buffer: _runtime.Buffer, device: torch.device
-    ) -> tuple[torch.Tensor, Layout]:
-        """The tensor for the state "P.key", which is made if it is missing."""
-        key, parameter = buffer.name.rpartition(".")[2], held.tensor
-        dtype = TORCH_DTYPES[buffer.dtype]
-        is_full_size = list(buffer.shape) == held.layout.stored_shape(parameter)
-        layout = held.layout if is_full_size else Layout()
+    def check_accumulation(self, reached: set[int], names: Mapping[int, str]) -> None:
+        """The call that steps applies only the gradients of the parameters that it reaches."""
+        if reached is self.accumulating:
+            return
+        for parameter, state in self.optimizer.state.items():
+            if id(parameter) not in reached and _SUM in state and state[_SUM].any():
+                raise ValueError(
+                    f"'{names[id(parameter)]}' has an accumulated gradient, but gets none from this "
+                    "call; the calls that make up one optimizer step may not leave out a parameter"
+                )
+        self.accumulating = reached
 
-        def zeros() -> torch.Tensor:
-            return layout.logical_view(torch.zeros(buffer.shape, dtype=dtype, device=device))
-
-        def private(owner: int | None) -> torch.Tensor:
-            place = (owner, key, dtype, device, parameter.shape if is_full_size else None)
-            if place not in self._private:
-                self._private[place] = zeros()
-            return self._private[place]
-
-        if key in ("accumulated", "accumulated_steps"):
-            return private(id(parameter) if key == "accumulated" else None), layout
-        if key == "step" and isinstance(self.rule, BuiltIn) and self.rule.function == "sgd":
-            step = private(id(parameter))
+    def tensors(
+        self, held: Held, group: Group, buffers: Sequence[_runtime.Buffer], device: torch.device
+    ) -> dict[str, tuple[torch.Tensor, Layout]]:
+        """Those for one parameter's states "P.key". Any that is missing is made."""
+        found, parameter = {}, held.tensor
+        by_key = {buffer.name.rpartition(".")[2]: buffer for buffer in buffers}
+        if self._is_sgd and not self._accumulates:
+            count = torch.zeros((), dtype=torch.int64, device=device)
+            step = self._sgd_steps.setdefault((id(parameter), device), count)
+            found[by_key.pop("step").name] = step, Layout()
             if group["momentum"]:
                 self._match_momentum(held, step)
-            return step, layout
-
+        if not by_key:
+            return found
         state = self.optimizer.state[parameter]
-        if state.get(key) is None:
-            state[key] = self.rule.initial_state(parameter.detach(), group, key)
-        tensor = torch.as_tensor(state[key])
-        fitted = zeros()
-        if tensor.shape != fitted.shape:
-            raise ValueError(
-                f"the optimizer's '{key}' for '{held.name}' has shape {list(tensor.shape)}, "
-                f"but must have {list(fitted.shape)}"
-            )
-        if (tensor.dtype, tensor.device, Layout.of(tensor)) != (dtype, device, layout):
-            tensor = fitted.copy_(tensor)
-        state[key] = tensor
-        return tensor, layout
+        if any(state.get(key) is None for key in by_key):
+            state |= self._with_defaults(parameter, group)
+        for key, buffer in by_key.items():
+            is_full_size = list(buffer.shape) == held.layout.stored_shape(parameter)
+            layout, dtype = held.layout if is_full_size else Layout(), TORCH_DTYPES[buffer.dtype]
+            tensor = torch.as_tensor(state[key])
+            shape = parameter.shape if is_full_size else torch.Size(buffer.shape)
+            if tensor.shape != shape:
+                raise ValueError(
+                    f"the optimizer's '{key}' for '{held.name}' has shape {list(tensor.shape)}, "
+                    f"but must have {list(shape)}"
+                )
+            if key == _COUNT and tensor.is_complex():
+                tensor = tensor.real
+            if (tensor.dtype, tensor.device, Layout.of(tensor)) != (dtype, device, layout):
+                stored = torch.empty(buffer.shape, dtype=dtype, device=device)
+                tensor = layout.logical_view(stored).copy_(tensor)
+            state[key], found[buffer.name] = tensor, (tensor, layout)
+        # There is one count, which each variant finds under its first parameter.
+        for other in self.optimizer.state.values() if _COUNT in by_key else ():
+            if _COUNT in other:
+                other[_COUNT] = state[_COUNT]
+        return found
+
+    def saved(self, names: Mapping[int, str]) -> dict[str, torch.Tensor]:
+        """All the state by the names of an export, with the start of any that is yet to be made."""
+        tensors = {}
+        for i, group in enumerate(self.optimizer.param_groups):
+            for setting, source in self.rule.settings(group).items():
+                value = torch.tensor(read_setting(group, source), dtype=torch.float64, device="cpu")
+                tensors[f"optimizer.{i}.{setting}"] = value
+            for parameter in group["params"]:
+                state = self.optimizer.state.get(parameter, {})
+                if parameter.requires_grad or state:
+                    state = self._with_defaults(parameter, group)
+                for key, value in state.items():
+                    if isinstance(value, (torch.Tensor, int, float)):
+                        tensor = torch.as_tensor(value)
+                        is_count = key == _COUNT or (
+                            key == "step" and isinstance(self.rule, BuiltIn)
+                        )
+                        tensors[f"{names[id(parameter)]}.{key}"] = (
+                            tensor.real.long() if is_count else tensor
+                        )
+        return tensors
+
+    def _with_defaults(self, parameter: torch.Tensor, group: Group) -> dict[str, Any]:
+        own = {k: x for k, x in self.optimizer.state.get(parameter, {}).items() if x is not None}
+        start = dict(self.rule.initial_state(parameter.detach(), group))
+        if self._is_sgd:
+            momentum = own.get("momentum_buffer")
+            start["step"] = torch.tensor(int(momentum is not None))
+            if momentum is self._momenta.get(id(parameter)):
+                start["step"] = self._sgd_steps.get(
+                    (id(parameter), parameter.device), start["step"]
+                )
+        if self._accumulates:
+            counts = (state[_COUNT] for state in self.optimizer.state.values() if _COUNT in state)
+            start[_COUNT] = next(counts, torch.tensor(0))
+            wide = torch.promote_types(parameter.dtype, torch.float32)
+            start[_SUM] = torch.zeros_like(parameter.detach(), dtype=wide)
+        return start | own
 
     def _match_momentum(self, held: Held, step: torch.Tensor) -> None:
         """torch.optim.SGD counts no steps: it knows the first by the lack of a momentum."""
@@ -139,33 +160,36 @@ class OptimizerUpdate:
 
     def __init__(self, shared: OptimizerState, recording: Recording) -> None:
         shared.check_hooks()
-        self._shared, self._recording = shared, recording
+        self._shared, self._held, self._for_export = shared, recording.held, recording.for_export
+        self._checks = recording.checks
         groups = shared.optimizer.param_groups
         self._flags = [shared.rule.flags(group) for group in groups]
         self._settings = [shared.rule.settings(group) for group in groups]
         self._members = [list(group["params"]) for group in groups]
         self._flag_values = self._observe_flags()
         self._updated: dict[str, tuple[Held, int]] = {}
-        for i, members in enumerate(self._members):
-            for j, parameter in enumerate(members):
-                recording.name_tensor(parameter, f"optimizer.{i}.params.{j}")
+        named = outside_parameters(shared.optimizer)
+        self._names = {id(x): recording.name_tensor(x, name) for name, x in named}
 
     def parameters(self) -> list[torch.Tensor]:
         return [parameter for members in self._members for parameter in members]
 
+    def check_accumulation(self, trained: Sequence[Held]) -> None:
+        shared, names, reached = self._shared, self._names, {id(held.tensor) for held in trained}
+        self._checks.append(lambda _: shared.check_accumulation(reached, names))
+
     def record(self, gradients: Sequence[_graph.ParameterGradient]) -> None:
         by_name = {pair.parameter.name: pair.gradient for pair in gradients}
-        recording = self._recording
         for i, group in enumerate(self._shared.optimizer.param_groups):
-            members = [recording.held.get(id(parameter)) for parameter in self._members[i]]
+            members = [self._held.get(id(parameter)) for parameter in self._members[i]]
             updated = {held.name: held for held in members if held and held.name in by_name}
             self._updated |= {name: (held, i) for name, held in updated.items()}
             values = {
-                setting: read_setting(group, source) if recording.for_export else _PLACEHOLDER
+                setting: read_setting(group, source) if self._for_export else _PLACEHOLDER
                 for setting, source in self._settings[i].items()
             }
             pairs = [(held, by_name[name]) for name, held in updated.items()]
-            self._shared.rule.record(pairs, group, f"optimizer.{i}", values)
+            self._shared.rule.record(pairs, group, f"optimizer.{i}", values, self._for_export)
 
     def change(self) -> str | None:
         groups = self._shared.optimizer.param_groups
@@ -181,13 +205,12 @@ class OptimizerUpdate:
         self._shared.check_hooks()
         optimizer, connection = self._shared.optimizer, Connection()
         groups, names = optimizer.param_groups, {buffer.name for buffer in buffers}
-        # A momentum that is missing must be seen to be so before it is made.
-        for buffer in sorted(buffers, key=lambda buffer: not buffer.name.endswith(".step")):
-            if owner := self._updated.get(buffer.name.rpartition(".")[0]):
-                held, i = owner
-                connection.tensors[buffer.name] = self._shared.tensor(
-                    held, groups[i], buffer, device
-                )
+        self._shared.accumulating = None
+        by_owner = defaultdict(list)
+        for buffer in buffers:
+            by_owner[buffer.name.rpartition(".")[0]].append(buffer)
+        for name, (held, i) in self._updated.items():
+            connection.tensors |= self._shared.tensors(held, groups[i], by_owner[name], device)
         for i, group in enumerate(groups):
             for setting, (key, index) in self._settings[i].items():
                 if (name := f"optimizer.{i}.{setting}") in names:
@@ -207,8 +230,8 @@ class OptimizerUpdate:
     def _guards(self) -> list[Guard]:
         """load_state_dict replaces the groups and the state, and may replace nothing else."""
         optimizer = self._shared.optimizer
-        groups = optimizer.param_groups
-        guards = [guard(GuardKind.ITEM, vars(optimizer), key) for key in ("state", "param_groups")]
+        groups, keys = optimizer.param_groups, ("state", "param_groups", "step")
+        guards = [guard(GuardKind.ITEM, vars(optimizer), key) for key in keys]
         for group, flags in zip(groups, self._flags, strict=True):
             guards.append(guard(GuardKind.ITEM, group, "params"))
             guards += [guard(kind, group, key) for key, kind in flags.items()]

@@ -12,11 +12,22 @@ from argand._runtime import GuardKind
 from argand.torch._layout import Layout, graph_dtype
 from argand.torch._recording import Held
 from argand.torch.tracing import Trace
+from argand.torch.tracing.tensors import DTYPES
 
 Group = dict[str, Any]
 State = dict[str, torch.Tensor]
 # Where a group keeps a hyperparameter: its key, and its position if the value is a tuple.
 Source = tuple[str, int | None]
+
+
+# The moments that a built-in optimizer keeps only with these options.
+_MOMENTS_IF = {"momentum": "momentum_buffer", "amsgrad": "max_exp_avg_sq", "centered": "grad_avg"}
+
+
+def step_dtype(group: Group) -> torch.dtype:
+    """That of torch.optim's own counts."""
+    is_wide = torch.get_default_dtype() == torch.float64 and not group.get("fused")
+    return torch.float64 if is_wide else torch.float32
 
 
 def read_setting(group: Group, source: Source) -> float:
@@ -31,11 +42,13 @@ class Rule(Protocol):
     def settings(self, group: Group) -> dict[str, Source]:
         """The hyperparameters that may change between calls."""
 
-    def initial_state(self, parameter: torch.Tensor, group: Group, key: str) -> torch.Tensor: ...
+    def initial_state(
+        self, parameter: torch.Tensor, group: Group
+    ) -> Mapping[str, torch.Tensor]: ...
 
     def record(
         self, gradients: list[tuple[Held, _graph.Tensor]], group: Group, name: str,
-        values: dict[str, float],
+        values: dict[str, float], for_export: bool,
     ) -> None:  # fmt: skip
         """Assigns the parameters. The hyperparameters are "name.setting", and start as `values`."""
 
@@ -45,6 +58,7 @@ class BuiltIn:
     """One of the C++ optimizers, which have the formulas and the state of torch.optim's."""
 
     function: str
+    moments: tuple[str, ...]
     numbers: tuple[str, ...]
     switches: tuple[str, ...] = ()
 
@@ -63,25 +77,28 @@ class BuiltIn:
             del sources["dampening"]
         return sources
 
-    def initial_state(self, parameter: torch.Tensor, group: Group, key: str) -> torch.Tensor:
-        if key == "step":
-            return torch.zeros((), dtype=torch.int64, device=parameter.device)
-        start = group["initial_accumulator_value"] if key == "sum" else 0
-        return torch.full_like(
-            parameter, complex(start, start) if parameter.is_complex() else start
-        )
+    def initial_state(self, parameter: torch.Tensor, group: Group) -> Mapping[str, torch.Tensor]:
+        state = {"step": torch.zeros((), dtype=step_dtype(group), device=parameter.device)}
+        for key in (*self.moments, *(key for flag, key in _MOMENTS_IF.items() if group.get(flag))):
+            start = group["initial_accumulator_value"] if key == "sum" else 0
+            start = complex(start, start) if parameter.is_complex() else start
+            state[key] = torch.full_like(parameter, start)
+        return state
 
     def record(
         self, gradients: list[tuple[Held, _graph.Tensor]], group: Group, name: str,
-        values: dict[str, float],
+        values: dict[str, float], for_export: bool,
     ) -> None:  # fmt: skip
         function = "adamw" if group.get("decoupled_weight_decay") else self.function
         switches = {key: bool(group.get(key)) for key in (*self.switches, "maximize")}
         pairs = [_graph.ParameterGradient(held.variable, g) for held, g in gradients]
+        counts = torch.int64 if for_export or function == "sgd" else step_dtype(group)
         # No line of the user's stands for these ops, and this one would tell them nothing.
         _graph.set_line(f"<{function} optimizer>")
         try:
-            getattr(_graph, function)(pairs, name=name, **values, **switches)
+            getattr(_graph, function)(
+                pairs, name=name, step_dtype=DTYPES[counts], **values, **switches
+            )
         finally:
             _graph.set_line(None)
 
@@ -106,12 +123,12 @@ class Registered:
                 sources |= {f"{key}.{i}": (key, i) for i in range(len(value))}
         return sources
 
-    def initial_state(self, parameter: torch.Tensor, group: Group, key: str) -> torch.Tensor:
-        return self.make_state(parameter, group)[key]
+    def initial_state(self, parameter: torch.Tensor, group: Group) -> Mapping[str, torch.Tensor]:
+        return self.make_state(parameter, group)
 
     def record(
         self, gradients: list[tuple[Held, _graph.Tensor]], group: Group, name: str,
-        values: dict[str, float],
+        values: dict[str, float], for_export: bool,
     ) -> None:  # fmt: skip
         for held, gradient in gradients:
             self._record_one(held, gradient, group, name, values)
@@ -173,14 +190,18 @@ class Registered:
             if id(tensor) in assignable:
                 variable, layout = assignable[id(tensor)]
                 variable.assign(layout.stored(value))
+        trace.close()
 
 
+_ADAM = ("exp_avg", "exp_avg_sq"), ("betas", "eps"), ("amsgrad",)
 _RULES: dict[type, Rule] = {
-    torch.optim.SGD: BuiltIn("sgd", ("momentum", "dampening"), ("nesterov",)),
-    torch.optim.Adam: BuiltIn("adam", ("betas", "eps"), ("amsgrad",)),
-    torch.optim.AdamW: BuiltIn("adamw", ("betas", "eps"), ("amsgrad",)),
-    torch.optim.RMSprop: BuiltIn("rmsprop", ("alpha", "eps", "momentum"), ("centered",)),
-    torch.optim.Adagrad: BuiltIn("adagrad", ("lr_decay", "eps")),
+    torch.optim.SGD: BuiltIn("sgd", (), ("momentum", "dampening"), ("nesterov",)),
+    torch.optim.Adam: BuiltIn("adam", *_ADAM),
+    torch.optim.AdamW: BuiltIn("adamw", *_ADAM),
+    torch.optim.RMSprop: BuiltIn(
+        "rmsprop", ("square_avg",), ("alpha", "eps", "momentum"), ("centered",)
+    ),
+    torch.optim.Adagrad: BuiltIn("adagrad", ("sum",), ("lr_decay", "eps")),
 }
 
 

@@ -88,6 +88,9 @@ class Ranks:
         for held in recording.assigned.values():
             if held.name in names and not isinstance(held.tensor, nn.Parameter):
                 held.variable.assign(_graph.from_first_rank(held.variable.value))
+        for key, output in recording.successors.items():
+            if recording.held[key].name in names:
+                recording.outputs[output] = _graph.from_first_rank(recording.outputs[output])
 
     def start_alike(self, recording: Recording, connection: Connection) -> None:
         """Gives every rank rank 0's model, and its optimizer's state for that."""
@@ -104,7 +107,7 @@ class Ranks:
         if wrapper.broadcast_buffers:
             named += wrapper.module.named_buffers()
         ids = {id(tensor) for name, tensor in named if name not in wrapper.parameters_to_ignore}
-        return {held.name for key, held in recording.held.items() if key in ids}
+        return {held.name for held in recording.held.values() if id(held.current()) in ids}
 
 
 def ranks_of(model: nn.Module) -> Ranks | None:

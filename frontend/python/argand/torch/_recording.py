@@ -1,34 +1,34 @@
 """One trace of the user's function: its program, and how that connects to PyTorch's objects."""
 
 import contextlib
-import threading
-from collections.abc import Callable, Sequence
+import dataclasses
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
 from torch import nn
-from torch.utils import _pytree as pytree
-from torch.utils.weak import WeakIdKeyDictionary
 
 from argand import _graph, _runtime
 from argand._runtime import GuardKind
-from argand.torch import _batch
+from argand.torch import _sharing
+from argand.torch._arguments import Arguments, Plan
+from argand.torch._effects import Carrying, Effect, Keeping, is_counter, refuse_to_export
 from argand.torch._guards import Guard, guard
-from argand.torch._layout import Layout, graph_dtype, is_inexact
-from argand.torch._numbers import as_number
-from argand.torch._precision import working_dtype, working_precision
-from argand.torch._watch import Assignment, Watcher, tensors_in
-from argand.torch.tracing import Trace
-
-# Watching modules and setting the default dtype affect the whole process.
-_TRACING = threading.RLock()
-
-# The tensors that steps may overwrite in place of an assignment, each with where it is assigned.
-_OWNED = WeakIdKeyDictionary()
-
-# Runs after a replay, on its outputs and on the leaves of its batch.
-Effect = Callable[[list[torch.Tensor], list[Any]], None]
+from argand.torch._layout import Layout, graph_dtype
+from argand.torch._names import ClosureNames, model_state
+from argand.torch._precision import working_precision
+from argand.torch._templates import Node, Output, Path, Replay, Same, Templates
+from argand.torch.tracing import Trace, TraceError
+from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.tensors import ESCAPED, StandIn, tensors_in
+from argand.torch.tracing.trace import ONE_AT_A_TIME
+from argand.torch.watching.calls import Deferred
+from argand.torch.watching.ledger import Ledger
+from argand.torch.watching.observer import Observer
+from argand.torch.watching.places import Change, Place
+from argand.torch.watching.pytorch_calls import invoke
 
 
 @dataclass
@@ -39,6 +39,8 @@ class Held:
     tensor: torch.Tensor
     layout: Layout
     variable: _graph.Variable
+    # For one that each call replaces: gives the one that is there now.
+    fetch: Callable[[], torch.Tensor] | None = None
     traced_as: tuple[Any, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -47,12 +49,11 @@ class Held:
     def description(self) -> tuple[Any, ...]:
         return self.tensor.dtype, self.tensor.shape, self.tensor.device, Layout.of(self.tensor)
 
+    def current(self) -> torch.Tensor:
+        return self.tensor if self.fetch is None else self.fetch()
 
-@dataclass(frozen=True)
-class Output:
-    """Stands for one of a replay's outputs."""
-
-    position: int
+    def stored_view(self) -> torch.Tensor:
+        return self.layout.stored_view(self.current())
 
 
 @dataclass
@@ -74,26 +75,23 @@ class Update(Protocol):
         """Finds or makes the tensors for the state that it declared."""
 
 
+class KeptOutputs(Protocol):
+    """Outputs that go to the same tensors on each call."""
+
+    values: dict[str, _graph.Tensor]
+
+    def prepare(self, call: _runtime.Call) -> None: ...
+
+    def abandon(self) -> None:
+        """The replay has failed."""
+
+
+class LiveValueRejected(Exception):
+    """Calls for another trace, with plain values."""
+
+
 def draw_seed() -> int:
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
-
-
-def builder(template: Any) -> Callable[[list[torch.Tensor]], Any]:
-    """A function that puts a replay's outputs in the place of each Output in `template`."""
-    if isinstance(template, Output):
-        position = template.position
-        return lambda outputs: outputs[position]
-    if type(template) in (tuple, list):
-        kind, parts = type(template), [builder(part) for part in template]
-        return lambda outputs: kind([part(outputs) for part in parts])
-    if type(template) is dict:
-        entries = {key: builder(part) for key, part in template.items()}
-        return lambda outputs: {key: part(outputs) for key, part in entries.items()}
-    leaves, structure = pytree.tree_flatten(template)
-    if not any(isinstance(leaf, Output) for leaf in leaves):
-        return lambda outputs: template
-    build_leaves = builder(leaves)
-    return lambda outputs: pytree.tree_unflatten(build_leaves(outputs), structure)
 
 
 @dataclass
@@ -107,243 +105,347 @@ class Export:
 
 
 class Recording:
+    """Call `arguments`, `run`, `keep_effects` and `finish`, in that order and within `with`."""
+
     def __init__(
         self,
-        live: tuple[type, ...],
+        plan: Plan,
         *,
         model: nn.Module | None = None,
         precision: str = "",
         export: Export | None = None,
+        closure_names: ClosureNames | None = None,
     ) -> None:
-        """Numbers in the batch are inputs if their type is `live`, and otherwise constants.
+        """A program for export has real initial values.
 
-        A program for export has real initial values. Others hold no value that a call supplies, so
-        that the cache serves them whatever those are.
+        Others hold no value that a call supplies, so that the cache serves them whatever those are.
         """
         self.program = export.program if export else _graph.Program(seed=0)
-        self.live, self.precision, self.for_export = live, precision, export is not None
+        self.precision, self.for_export = precision, export is not None
+        # If `finish` leaves the two different, this recording is wrong and must be made again.
+        self.plan = self.better_plan = plan
         self.device = torch.device("cpu")
         self.held: dict[int, Held] = export.held if export else {}
         self.assigned: dict[int, Held] = {}
-        self.input_names: list[str] = []
-        self.constants: list[tuple[int, Any]] = []
+        # For a held tensor that each call replaces, the name of the output that does so.
+        self.successors: dict[int, str] = {}
         self.outputs: dict[str, _graph.Tensor] = {}
+        self.kept: KeptOutputs | None = None
         self.guards: list[Guard] = []
-        # Each runs before a replay, and may refuse it.
-        self.checks: list[Callable[[], None]] = []
+        # Each runs before a replay, on the values of the tape, and may refuse it.
+        self.checks: list[Callable[[list[Any]], None]] = []
         self.effects: list[Effect] = []
-        # Whether a tensor that was read has since been replaced, which calls for a new trace.
-        self.is_outdated = False
         self.result: Any = None
         self.update: Update | None = None
         self.next_seed: Callable[[], int] = draw_seed
         # Gives the device that the step runs on, for the one of a process alone.
         self.join: Callable[[_runtime.Device], _runtime.Device] = lambda device: device
+        # The leaves whose `.grad` the loss's backward pass would set.
+        self.reached: list[torch.Tensor] = []
 
         self._model, self._initial_values = model, export.initial_values if export else {}
-        self._inputs: dict[int, tuple[torch.Tensor, int, _graph.Tensor]] = {}
-        self._assignments: list[Assignment] = []
-        self._names = _state_names(model) if model is not None else {}
+        self._names = {id(x): name for name, x in model_state(model)} if model is not None else {}
+        self._taken = {*self._names.values(), *(held.name for held in self.held.values())}
+        self._closure_names = closure_names or ClosureNames()
+        self._ledger = Ledger()
+        self._observer: Observer | None = None
+        self._changes: list[Change] = []
+        self._shown: list[Deferred] = []
+        self._behind_loss: set[int] = set()
 
-    def name_tensor(self, tensor: torch.Tensor, name: str) -> None:
-        self._names.setdefault(id(tensor), name)
+    def __enter__(self) -> "Recording":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        """Lets go of all that only tracing needs, whose cycles would keep the model alive."""
+        if "_trace" in vars(self):
+            self._trace.close()
+        if "_arguments" in vars(self):
+            self.tape.close()
+        for name in ("_trace", "_arguments", "_ledger", "_observer", "_changes", "_shown"):
+            vars(self).pop(name, None)
+        self.reached = []
+
+    def name_tensor(self, tensor: torch.Tensor, name: str) -> str:
+        """Gives its name, which is this one unless the model has it."""
+        return self._names.setdefault(id(tensor), name)
 
     def arguments(
         self, batch: Sequence[Any], names: Sequence[str], differentiable: bool = False
     ) -> list[Any]:
-        """The batch with a stand-in for each input. A tensor that is given twice gets two."""
-        tensors = tensors_in(list(batch))
-        if self._model is not None:
-            tensors += self._model.parameters()
-        for tensor in tensors:
-            self._note_device(tensor)
-        # A 0-d tensor is weak only beside tensors with axes: it must not widen a 0-d loss.
-        is_wide = any(t.dtype in (torch.float64, torch.complex128) for t in tensors)
-        real = torch.float64 if is_wide else torch.float32
-        number_dtypes = {int: torch.int64, float: real, complex: real.to_complex()}
-
-        def stand_in(name: str, leaf: Any) -> Any:
-            position = len(self.input_names)
-            self.input_names.append(name)
-            if isinstance(leaf, torch.Tensor):
-                graph_dtype(leaf, name)
-                dtype = working_dtype(leaf.dtype, self.precision)
-                tensor = leaf.detach().new_empty(leaf.shape, dtype=dtype)
-                if leaf.requires_grad or (differentiable and is_inexact(tensor)):
-                    tensor.requires_grad_()
-            elif isinstance(leaf, self.live):
-                dtype = working_dtype(number_dtypes[type(leaf)], self.precision)
-                tensor = torch.empty((), dtype=dtype, device="cpu")
-                if tensors:
-                    tensor = tensors[-1].detach().new_empty((), dtype=dtype)
-                tensor = as_number(tensor, working_dtype(real, self.precision))
-            else:
-                self.constants.append((position, leaf))
-                return leaf
-            value = self.program.input(name, graph_dtype(tensor, name), list(tensor.shape))
-            self._inputs[id(tensor)] = tensor, position, value
-            return tensor
-
-        return [_batch.map_leaves(stand_in, x, name) for x, name in zip(batch, names, strict=True)]
+        """The batch with a stand-in for each input."""
+        self._arguments = Arguments(self.program, batch, self.plan, self.precision, self.for_export)
+        self.tape, self.pattern = self._arguments.tape, self._arguments.pattern
+        self.input_names = self._arguments.names
+        for tensor in (*self._arguments.leaves, *(self._model.parameters() if self._model else ())):
+            if isinstance(tensor, torch.Tensor):
+                self._note_device(tensor)
+        return self._arguments.stand_ins(names, differentiable)
 
     def input_value(self, stand_in: torch.Tensor) -> _graph.Tensor:
-        return self._inputs[id(stand_in)][2]
+        return self._arguments.inputs[id(stand_in)].value
 
-    def run(self, function: Callable[..., Any], *arguments: Any, watch: bool = True) -> Any:
+    def position_of(self, tensor: torch.Tensor) -> int | None:
+        """Among the batch's leaves, if it is a stand-in."""
+        return self._arguments.positions.get(id(tensor))
+
+    def run(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        watch: bool = True,
+        loss_in: Callable[[Any], torch.Tensor] | None = None,
+    ) -> Any:
         """Traces the function. Its tensors are for `value_of` and `expose`."""
-        modules = self._model.named_modules(prefix="model") if self._model is not None else ()
-        watcher = Watcher({id(module): name for name, module in modules})
-        self._trace = Trace(self.program, self._capture)
-        with _TRACING, contextlib.ExitStack() as stack:
+        self._trace = trace = Trace(self.program, self._capture)
+        with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
             if watch:
                 self.guards += _global_guards()
-                stack.enter_context(watcher.watching(function, self._was_read))
+                self._observer = Observer(self._ledger, trace, self._arguments)
+                stack.enter_context(self._undoing(function, arguments))
             stack.enter_context(torch.enable_grad())
-            stack.enter_context(self._trace)
+            stack.enter_context(trace)
             stack.enter_context(working_precision(self.precision))
-            result = function(*arguments)
-        self.guards += watcher.guards
-        for key, tensor in self._trace.inspected.items() if watch else ():
-            if key not in self.held and key not in self._inputs:
-                self.guards += _metadata_guards(tensor, self._names.get(key, "tensor"))
-        self._assignments = watcher.assignments
+            arguments = tuple(self._arguments.share_memory(arguments, trace))
+            with self._observer.following() if self._observer else contextlib.nullcontext():
+                result = self._call(function, arguments)
+                # This runs the backward of any custom function that is still to be traced.
+                for tensor in tensors_in(result):
+                    trace.value_of(tensor)
+                if loss_in is not None and not trace.problems:
+                    self.reached = trace.leaves_behind(loss := loss_in(result))
+                    self._behind_loss = trace.values.differentiably_behind(loss)
+            self._arguments.write_back(trace)
+        if self._observer and self._observer.has_rejected_live:
+            raise LiveValueRejected
         return result
 
     def value_of(self, tensor: torch.Tensor) -> _graph.Tensor:
         return self._trace.value_of(tensor)
 
     def output(self, name: str, value: _graph.Tensor) -> Output:
-        while name in self.outputs:
-            name += "_"
-        self.outputs[name] = value
+        self.outputs[self.unused_output_name(name)] = value
         return Output(len(self.outputs) - 1)
 
-    def expose(
-        self, tree: Any, name_of: Callable[[torch.Tensor, Any], str], kept: tuple[type, ...] = ()
-    ) -> Any:
-        """`tree` with an Output for each tensor, named by name_of(tensor, path in the tree).
+    def unused_output_name(self, name: str) -> str:
+        while not name or name in self.outputs or (self.kept and name in self.kept.values):
+            name += "_"
+        return name
 
-        Objects of the `kept` types stay themselves.
-        """
-        leaves, structure = pytree.tree_flatten_with_path(tree)
-        exposed = []
-        for path, leaf in leaves:
-            if isinstance(leaf, kept):
-                exposed.append(leaf)
-            elif isinstance(leaf, torch.Tensor):
-                exposed.append(self.output(name_of(leaf, path), self.value_of(leaf)))
-            elif tensors_in(list(getattr(leaf, "__dict__", {}).values())):
-                raise TypeError(
-                    f"a compiled function cannot hand back tensors inside a {type(leaf).__name__}; "
-                    "use a tuple, a list or a dict"
-                )
-            else:
-                exposed.append(leaf)
-        return pytree.tree_unflatten(exposed, structure)
+    def expose(self, tree: Any, name_of: Callable[[torch.Tensor, Path], str]) -> Any:
+        """A template of `tree`, with an Output for each tensor that `name_of` names."""
+
+        def for_tensor(tensor: torch.Tensor, path: Path) -> Output:
+            return self.output(name_of(tensor, path), self.value_of(tensor))
+
+        def for_outer(value: Any) -> Node | None:
+            self._arguments.note_use(value)
+            return (
+                Same(value) if self._ledger.is_outer(value) and type(value) is not tuple else None
+            )
+
+        return Templates(for_tensor, for_outer, {}).of(tree, is_shared=False)
 
     def mutated_inputs(self) -> dict[int, Output]:
         """The final values of the batch's leaves that the function changed in place."""
         finals = {}
         for tensor, value in self._trace.mutated():
-            if id(tensor) in self._inputs:
-                position = self._inputs[id(tensor)][1]
+            if (position := self.position_of(tensor)) is not None:
                 finals[position] = self.output(f"{self.input_names[position]}.final", value)
         return finals
 
     def keep_effects(self) -> None:
-        """Makes each call change tensors and attributes as the function did."""
-        for assignment in self._assignments:
-            self._keep_assignment(assignment)
+        """Makes each call change tensors and Python's objects as the function did."""
         for tensor, value in self._trace.mutated():
             if held := self.held.get(id(tensor)):
                 self._assign(held, value)
         if finals := self.mutated_inputs():
 
-            def write_back(outputs: list[torch.Tensor], leaves: list[Any]) -> None:
+            def write_back(replay: Replay) -> None:
                 for position, final in finals.items():
-                    if isinstance(leaves[position], torch.Tensor):
-                        leaves[position].detach().copy_(outputs[final.position])
+                    replay.values[position].detach().copy_(replay.outputs[final.position])
 
             self.effects.append(write_back)
+        self._refuse_overlaps(list(finals))
+
+        carrying = Carrying(self._ledger, self._changes)
+        self.guards += carrying.guards
+        self._refuse_kept_history(carrying)
+        if self.for_export:
+            refuse_to_export(carrying.unsteady, self._trace)
+            for each in carrying.tensors.values():
+                if id(each.old) in self.held or id(each.old) in self._names:
+                    self._assign(self._hold(each.old), self.value_of(each.new))
+            return
+        if self.plan.plain is not None:
+            fresh = tuple(change.place for change in carrying.unsteady if is_counter(change))
+            self.better_plan = dataclasses.replace(self.plan, counters=self.plan.counters + fresh)
+
+        keeping = Keeping(self._trace, self._arguments, self._ledger, carrying.fetches, self.output)
+        for change in self._changes:
+            keeping.assign(change)
+        for tensor in self._trace.flipped:
+            keeping.flip_requires_grad(tensor)
+        keeping.change_batch()
+        for call in self._shown:
+            keeping.show(call)
+        self._refuse_kept_gradients(keeping)
+        if effect := keeping.effect():
+            self.effects.append(effect)
+        for key, each in carrying.tensors.items():
+            if key in self.held:
+                self.held[key].fetch = each.fetch
+                if output := keeping.outputs.get(id(each.new)):
+                    self.successors[key] = list(self.outputs)[output.position]
 
     def finish(self, result: Any, entry: str = "step") -> None:
-        """Ends the entry point. `result` is what a call returns, with an Output for each tensor."""
+        """Ends the entry point. `result` is the template of what a call returns."""
         self.result = result
-        self.program.add_entry(entry, self.outputs)
-        self._inputs.clear()
-        self._assignments = []
-        del self._trace
+        self.program.add_entry(entry, self.outputs | (self.kept.values if self.kept else {}))
+        plan = self._arguments.settle(self._trace, is_watched=self._observer is not None)
+        self.better_plan = dataclasses.replace(plan, counters=self.better_plan.counters)
+        if self.for_export:
+            return
+        self.guards += self._ledger.guards()
+        for held in self.held.values():
+            if held.fetch is None:
+                label = f"{held.name}.requires_grad"
+                self.guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, "requires_grad", label))
+                if self._trace.values.sees_strides and not held.tensor.is_contiguous():
+                    label = f"{held.name}.stride()"
+                    self.guards.append(guard(GuardKind.RESULT, held.tensor.stride, None, label))
+        for key, tensor in self._trace.inspected.items() if self._observer else ():
+            if key not in self.held and not isinstance(tensor, StandIn):
+                self.guards += _metadata_guards(tensor, self._names.get(key, "tensor"))
 
-    def change(self, leaves: list[Any]) -> str | None:
-        """The first of the trace's assumptions that no longer holds."""
-        for position, value in self.constants:
-            if leaves[position] != value:
-                return f"'{self.input_names[position]}' changed, and is needed as a Python number"
-        broken = _runtime.first_broken(self.guards)
-        if broken is not None:
+    def forget_reads_of(self, subject: Any, attribute: str) -> None:
+        """For an attribute that is the step's own to set."""
+        self._ledger.forget_attribute(subject, attribute)
+
+    def values_for(self, leaves: list[Any]) -> list[Any] | str:
+        """The tape's values for a call, or else the first assumption that no longer holds."""
+        if (broken := _runtime.Guards(self.guards).first_broken()) is not None:
             return f"'{self.guards[broken].label}' changed"
         for held in self.held.values():
             if held.description() != held.traced_as:
                 return f"the dtype, shape, device or strides of '{held.name}' changed"
-        return self.update.change() if self.update else None
+        return (self.update and self.update.change()) or self.tape.run(leaves)
+
+    def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        try:
+            return invoke(function, arguments, {})
+        except RuntimeError as error:
+            # Stand-ins are leaves, to which autograd allows no write.
+            if "leaf Variable" in str(error) and self._arguments.requires_grad():
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                what = (
+                    "writes to a parameter, or to an argument that requires grad: write to a clone"
+                )
+                raise refusal(what, (frame.filename, frame.lineno or 0)) from None
+            raise
+
+    @contextlib.contextmanager
+    def _undoing(self, function: Any, arguments: Sequence[Any]) -> Iterator[None]:
+        """Whatever the code writes to outer objects is taken back at the end."""
+        ledger = self._ledger
+        for name, module in self._model.named_modules(prefix="model") if self._model else ():
+            ledger.mark(module, name)
+        ledger.mark(function, "self")
+        for argument in arguments:
+            if isinstance(argument, nn.Module):
+                ledger.mark(argument, "model")
+        counters = [(place, place.get()) for place in self.plan.counters]
+        for place, _ in counters:
+            place.put(self._live_counter(place))
+        try:
+            yield
+        finally:
+            self._changes = ledger.undo()
+            for place, number in counters:
+                place.put(number)
+                ledger.forget(place)
+            for change in self._changes:
+                change.was_read &= not any(change.place.is_at(place) for place, _ in counters)
+            self._shown = self._observer.calls.deferred if self._observer else []
+
+    def _live_counter(self, place: Place) -> Any:
+        position = self.tape.step(place.get, [])
+        self.tape.require_result(type, [position], f"the type of '{place.label}' changed")
+        return self._arguments.live(position, place.label)
+
+    def _refuse_overlaps(self, written: list[int]) -> None:
+        """An input is a value of its own, so no write may pass between it and a held tensor."""
+        assigned = [held.tensor for held in self.assigned.values()]
+        read = self._arguments.positions_read(self._trace)
+        others = [held.tensor for held in self.held.values()] if written else []
+        if not (written or assigned):
+            return
+
+        def check(values: list[Any]) -> None:
+            if _sharing.overlaps([values[i] for i in written], others) or _sharing.overlaps(
+                [values[i] for i in read], assigned
+            ):
+                raise refusal(
+                    "a tensor in the batch shares memory with one that the function reads or "
+                    "writes by itself, and one of the two is written: pass a clone"
+                )
+
+        self.checks.append(check)
+
+    def _refuse_kept_history(self, carrying: Carrying) -> None:
+        """In eager, the next call's gradient would go on into this call."""
+        values = self._trace.values
+        for key in self._behind_loss & self.held.keys():
+            carried = carrying.tensors.get(key)
+            if key in values.with_history or (carried and carried.new.requires_grad):
+                line = (
+                    carried.line if carried else values.alias_of(self.held[key].tensor).memory.line
+                )
+                raise refusal(
+                    f"'{self.held[key].name}' keeps its history for the next call, which uses it: "
+                    "detach the value that it is given",
+                    line,
+                )
+
+    def _refuse_kept_gradients(self, keeping: Keeping) -> None:
+        reached = set(map(id, self.reached))
+        for key, (tensor, name, _) in keeping.tensors.items():
+            if key in reached or tensor.retains_grad:
+                raise refusal(
+                    f"'{name}' is kept, but would get no `.grad`: keep it detached, and take its "
+                    "gradient with torch.autograd.grad",
+                    keeping.lines[key],
+                )
 
     def _assign(self, held: Held, value: _graph.Tensor) -> None:
         held.variable.assign(held.layout.stored(value))
         self.assigned[id(held.tensor)] = held
 
-    def _was_read(self, tensor: torch.Tensor) -> bool:
-        return id(tensor) in self.held or id(tensor) in self._trace.inspected
-
-    def _keep_assignment(self, assignment: Assignment) -> None:
-        old, new, label = assignment.place.expected, assignment.value, assignment.place.label
-        if (
-            isinstance(new, nn.Module)
-            and any(True for _ in new.parameters())
-            or (isinstance(new, nn.Parameter) and id(new) not in self._names)
-        ):
-            raise ValueError(f"'{label}' is made during the step; run the model once beforehand")
-        (olds, structure), (news, new_structure) = map(pytree.tree_flatten, (old, new))
-        is_alike = structure == new_structure and all(map(_can_take, olds, news))
-        if is_alike and (assignment.is_buffer or any(map(self._was_read, olds))):
-            # A new tensor on each call would be a new address, so the old one takes the value.
-            self._own(assignment)
-            for tensor, value in zip(olds, news, strict=True):
-                self._assign(self._hold(tensor), self.value_of(value))
-            return
-        kept = nn.Parameter, nn.Module
-        build = builder(self.expose(new, lambda tensor, path: label + pytree.keystr(path), kept))
-        self.effects.append(lambda outputs, leaves: assignment.repeat(build(outputs)))
-
-    def _own(self, assignment: Assignment) -> None:
-        """Puts copies in the place of tensors that may have other names, as a first state has."""
-        place = assignment.place
-        tensors, structure = pytree.tree_flatten(place.expected)
-        homes = [(id(place.subject), place.key, i) for i in range(len(tensors))]
-        if [_OWNED.get(tensor) for tensor in tensors] != homes:
-            copies = [tensor.clone() for tensor in tensors]
-            for copy, home in zip(copies, homes, strict=True):
-                _OWNED[copy] = home
-            assignment.repeat(pytree.tree_unflatten(copies, structure))
-            self.is_outdated = True
-
     def _capture(self, tensor: torch.Tensor) -> _graph.Tensor:
-        if id(tensor) in self._inputs:
+        if isinstance(tensor, StandIn):
+            if id(tensor) not in self._arguments.inputs:
+                raise TraceError(ESCAPED)
             return self.input_value(tensor)
+        is_known = id(tensor) in self._names or self._ledger.is_outer(tensor)
+        if self._observer and not (is_known or self._observer.pytorch.is_in_script):
+            self._trace.problems.add(
+                "uses a tensor that came by a way that is not followed, and may be another on the "
+                "next call: keep it in a variable or a buffer"
+            )
         held = self._hold(tensor)
         return held.layout.logical(held.variable.value)
 
     def _hold(self, tensor: torch.Tensor) -> Held:
         if id(tensor) not in self.held:
-            name = self._names.get(id(tensor), f"closure.{len(self.held)}")
+            name = self._names.get(id(tensor))
+            name = name or self._closure_names.name(tensor, self._ledger, self._taken)
+            self._taken.add(name)
             dtype = graph_dtype(tensor, name)
             layout = Layout() if self.for_export else Layout.of(tensor)
             declare = self.program.parameter if tensor.requires_grad else self.program.buffer
             initial = self._initial_values.get(id(tensor))
             variable = declare(name, dtype, layout.stored_shape(tensor), initial)
             self.held[id(tensor)] = Held(name, tensor, layout, variable)
-            self.guards.append(
-                guard(GuardKind.ATTRIBUTE, tensor, "requires_grad", f"{name}.requires_grad")
-            )
             self._note_device(tensor)
         return self.held[id(tensor)]
 
@@ -366,27 +468,6 @@ def _metadata_guards(tensor: torch.Tensor, name: str) -> list[Guard]:
     return guards
 
 
-def _can_take(old: Any, new: Any) -> bool:
-    return (
-        isinstance(old, torch.Tensor)
-        and isinstance(new, torch.Tensor)
-        and not old.requires_grad
-        and (old.dtype, old.shape, old.device) == (new.dtype, new.shape, new.device)
-    )
-
-
-def _state_names(model: nn.Module) -> dict[int, str]:
-    """The state_dict name of each tensor, by its id; for tied weights, the first."""
-    names: dict[int, str] = {}
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
-        names.setdefault(id(tensor), name)
-    for prefix, module in model.named_modules():
-        for name, value in vars(module).items():
-            if isinstance(value, torch.Tensor):
-                names.setdefault(id(value), f"{prefix}.{name}".lstrip("."))
-    return names
-
-
 def _autocast_state() -> tuple[Any, ...]:
     if not torch._C._is_any_autocast_enabled():
         return ()
@@ -396,10 +477,7 @@ def _autocast_state() -> tuple[Any, ...]:
 
 
 def _global_guards() -> list[Guard]:
-    kinds = "forward", "forward_pre", "backward", "backward_pre"
-    tables = [getattr(nn.modules.module, f"_global_{kind}_hooks") for kind in kinds]
     return [
-        *(guard(GuardKind.CONTENTS, table, label="the hooks on all modules") for table in tables),
         guard(GuardKind.RESULT, torch.get_default_dtype, label="the default dtype"),
         guard(GuardKind.RESULT, _autocast_state, label="torch.autocast"),
     ]

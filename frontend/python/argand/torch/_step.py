@@ -1,37 +1,35 @@
 """compile_step: zero_grad, the loss, backward and the optimizer's step, as one program."""
 
+import contextlib
+import copy
 import functools
-import itertools
+import io
 import os
-import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+import pickle
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 from torch._subclasses import FakeTensor
 
-from argand import _graph, _runtime
-from argand._runtime import GuardKind
+from argand import _runtime
 from argand.torch import _batch
-from argand.torch._dispatch import Dispatcher, record_with_live_numbers
+from argand.torch._checkpoint import state_of
+from argand.torch._dispatch import Dispatcher
 from argand.torch._export import EntrySource, Recorder, parse_entry, record_entry, record_together
-from argand.torch._gradients import expose_result, loss_in
-from argand.torch._guards import guard
-from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
-from argand.torch._optimizers import read_setting
 from argand.torch._precision import convert_in_place, parse_precision
-from argand.torch._ranks import ranks_of
-from argand.torch._recording import Export, Held, Recording
 from argand.torch._report import Report, report_on
+from argand.torch._training import Options, Training
 from argand.torch._variant import Variant
-from argand.torch.tracing.node_hooks import AccumulatorCheck
-
-_TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 class CompiledStep:
-    """A training step. Make one with compile_step."""
+    """A training step. Make one with compile_step.
+
+    A deep copy, or one from `torch.load`, trains the copies of its model and its optimizer, and
+    compiles when it is first used.
+    """
 
     def __init__(
         self,
@@ -39,42 +37,33 @@ class CompiledStep:
         optimizer: torch.optim.Optimizer | None,
         loss_fn: Callable[..., Any],
         example_batch: tuple[Any, ...],
-        precision: str,
-        clip_grad_norm: float | None,
-        accumulate: int,
+        options: Options,
     ) -> None:
-        self._ranks = ranks_of(model)
-        self._must_align = self._ranks is not None
-        # Without the wrapper's prefix, what is saved fits the model in one process too.
-        model = model.module if self._ranks else model
-        self._model, self._loss_fn, self._example = model, loss_fn, example_batch
-        self._precision, self._clip, self._accumulate = precision, clip_grad_norm, accumulate
-        self._state = OptimizerState(optimizer) if optimizer is not None else None
-        self._dispatcher = Dispatcher(functools.partial(record_with_live_numbers, self._record))
-        if precision:
-            convert_in_place(model, optimizer, precision)
-        variant = self._dispatcher.variant_for(example_batch)
+        self.__setstate__((model, optimizer, loss_fn, _copied(example_batch), options))
+        if options.precision:
+            convert_in_place(self._training.model, optimizer, options.precision)
+        variant = self._dispatcher.variant_for(self._example)
         # A model of fake tensors is for report and export, and has no device to compile for.
         if not any(isinstance(h.tensor, FakeTensor) for h in variant.recording.held.values()):
-            if self._ranks:
+            if self._training.ranks:
                 _runtime.check_same_program(variant.device, variant.artifact)
             variant.load()
 
     def __call__(self, *batch: Any) -> Any:
         """Takes one step, and returns what the loss function does, detached."""
-        if self._ranks:
-            self._ranks.check_wrapper()
+        if ranks := self._training.ranks:
+            ranks.check_wrapper()
             if self._must_align:
                 with torch.inference_mode(False):
                     variant = self._dispatcher.variant_for(batch)
-                    self._ranks.start_alike(variant.recording, variant.connect())
+                    ranks.start_alike(variant.recording, variant.connect())
                 self._must_align = False
         return self._dispatcher(batch)
 
     def report(self, target: str | None = None, architecture: str = "") -> Report:
         """Counts for the example batch. The target is "cpu" or "cuda", and need not be present."""
         variant = self._dispatcher.variant_for(self._example)
-        return report_on(variant, type(self._model).__name__, target, architecture)
+        return report_on(variant, type(self._training.model).__name__, target, architecture)
 
     def export(
         self,
@@ -93,124 +82,79 @@ class CompiledStep:
                 traced with the model in eval mode, and no optimizer follows it.
             cubins: False leaves a GPU's code as PTX, even if this machine has a ptxas.
         """
-        recorders: list[tuple[Recorder, tuple[Any, ...]]] = [(self._record, self._example)]
+        recorders: list[tuple[Recorder, tuple[Any, ...]]] = [(self._training.record, self._example)]
         for name, source in (entries or {}).items():
             function, batch = parse_entry(name, source, self._example)
-            fixed = name, function, self._model, self._precision, function is self._loss_fn
-            recorders.append((functools.partial(record_entry, *fixed), batch))
-        recording = record_together(recorders, self._saved_names)
+            recorders.append(
+                (functools.partial(record_entry, self._training, name, function), batch)
+            )
+        recording = record_together(recorders)
         target = target or recording.device.type
         artifact = Variant(recording).compile(target, architecture, cubins, fresh=True)
         artifact.save(os.fspath(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model's and the optimizer's state as safetensors, for argand-run's --state."""
-        variant = self._dispatcher.variant_for(self._example)
-        connection = variant.connect()
-        tensors = {
-            name: torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
-            for name, (tensor, _) in connection.tensors.items()
-        }
-        for name, (group, key, index) in connection.settings.items():
-            value = read_setting(group, (key, index))
-            tensors[name] = torch.tensor(value, dtype=torch.float64, device="cpu")
-        _runtime.write_safetensors(os.fspath(path), tensors)
+        """Writes all of the model's and the optimizer's state as safetensors, for argand-run."""
+        variants = self._dispatcher.variants()
+        # An export would read this one's tensors. Nothing that it refuses may cost the checkpoint.
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
+            variants.append(self._dispatcher.variant_for(self._example))
+        _runtime.write_safetensors(os.fspath(path), state_of(self._training, variants))
         # The state is whole, but a GPU may have held the last calls back.
-        variant.poll()
+        for variant in variants:
+            variant.poll()
 
-    def _saved_names(self) -> Collection[str]:
-        return self._dispatcher.variant_for(self._example).buffers("state")
+    def __getstate__(self) -> tuple[Any, ...]:
+        model, optimizer, loss_fn, example, options = self._given
+        try:
+            _Probe(io.BytesIO()).dump(loss_fn)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            # The model is worth more than the step.
+            loss_fn = functools.partial(_lost_function, getattr(loss_fn, "__qualname__", "loss_fn"))
+        return model, optimizer, loss_fn, example, options
 
-    def _record(
-        self, batch: Sequence[Any], live: tuple[type, ...], export: Export | None = None
-    ) -> Recording:
-        model, loss_fn = self._model, self._loss_fn
-        if any(getattr(leaf, "grad_fn", None) for leaf in _batch.flatten(batch)[1]):
-            warnings.warn(
-                "no gradient goes back through the batch to what computed it; "
-                "detach the tensor, or compute it inside the loss function",
-                stacklevel=2,
-            )
-        recording = Recording(live, model=model, precision=self._precision, export=export)
-        update = OptimizerUpdate(self._state, recording) if self._state is not None else None
-        recording.update = update
-        arguments = recording.arguments(batch, _batch.argument_names(loss_fn, len(batch), skip=1))
-        result = recording.run(loss_fn, self._ranks.stand_in if self._ranks else model, *arguments)
-        exposed = expose_result(recording, result)
+    def __setstate__(self, given: tuple[Any, ...]) -> None:
+        """Uses none of them yet, since the model may still be in the making."""
+        self._given, self._example, self._must_align = given, given[3], True
 
-        if update is not None:
-            candidates = update.parameters()
-        else:
-            candidates = [held.tensor for held in recording.held.values()]
-        trained = _trained(recording, candidates)
-        loss = recording.value_of(loss_in(result))
-        gradients = _graph.backward(loss, [held.variable for held in trained])
-        recording.keep_effects()
-        if self._ranks:
-            recording.join = self._ranks.join
-            gradients = self._ranks.average(recording, gradients)
-            self._ranks.keep_buffers_alike(recording)
-            if export:
-                recording.outputs["loss"] = _graph.mean_over_ranks(recording.outputs["loss"])
-        if self._state is not None and self._accumulate > 1:
-            reached = frozenset(pair.parameter.name for pair in gradients)
-            recording.checks.append(functools.partial(self._state.check_accumulation, reached))
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CompiledStep":
+        step = memo[id(self)] = object.__new__(type(self))
+        step.__setstate__(copy.deepcopy(self._given, memo))
+        return step
 
-        def apply(mean: Sequence[_graph.ParameterGradient]) -> None:
-            clipped = mean if self._clip is None else _graph.clip_by_norm(mean, self._clip)
-            if update is not None:
-                update.record(clipped)
-            else:
-                _set_grads(recording, clipped, list(model.parameters()))
+    @functools.cached_property
+    def _training(self) -> Training:
+        model, optimizer, loss_fn, _, options = self._given
+        return Training(model, optimizer, loss_fn, options)
 
-        _graph.accumulate(gradients, self._accumulate, apply)
-        recording.finish(exposed)
-        return recording
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._training.record)
 
 
-def _trained(recording: Recording, candidates: Sequence[torch.Tensor]) -> list[Held]:
-    """Those that the loss read and that require grad, each once."""
-    for held in recording.held.values():
-        if held.tensor.grad_fn is not None:
-            raise ValueError(
-                f"the loss reads '{held.name}', which was computed outside it and requires grad; "
-                "detach it, or compute it inside the loss function"
-            )
-    ids = dict.fromkeys(id(tensor) for tensor in candidates if tensor.requires_grad)
-    trained = [recording.held[key] for key in ids if key in recording.held]
-    if not trained:
-        raise ValueError("the loss reads no parameter that requires grad and is to be trained")
-    # The tracer refuses gradient hooks, and so must see any that are added.
-    for held, name in itertools.product(trained, _TENSOR_HOOKS):
-        label = f"the hooks on {held.name}"
-        recording.guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, name, label))
-        if (hooks := getattr(held.tensor, name)) is not None:
-            recording.guards.append(guard(GuardKind.CONTENTS, hooks, None, label))
-    recording.checks.append(AccumulatorCheck({held.name: held.tensor for held in trained}))
-    return trained
+class _Probe(pickle.Pickler):
+    """Finds out whether a function can be pickled, short of the model that it may refer to."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        is_data = isinstance(value, (torch.Tensor, nn.Module, CompiledStep))
+        return "" if is_data else None
 
 
-def _set_grads(
-    recording: Recording,
-    gradients: Sequence[_graph.ParameterGradient],
-    parameters: Sequence[torch.Tensor],
-) -> None:
-    """Makes each call leave `.grad` as zero_grad and backward would."""
-    by_name = {held.name: held for held in recording.held.values()}
-    reached = []
-    for pair in gradients:
-        held = by_name[pair.parameter.name]
-        reached.append((held, recording.output(f"{held.name}.grad", pair.gradient).position))
-    ids = {id(held.tensor) for held, _ in reached}
-    unreached = [parameter for parameter in parameters if id(parameter) not in ids]
+def _lost_function(name: str, *_: Any) -> None:
+    raise RuntimeError(
+        f"this step was saved without its loss function '{name}', which pickle cannot store: "
+        "call compile_step again, or define the function at the top of a module"
+    )
 
-    def set_grads(outputs: list[torch.Tensor], leaves: list[Any]) -> None:
-        for held, position in reached:
-            held.tensor.grad = held.layout.logical_view(outputs[position])
-        for parameter in unreached:
-            parameter.grad = None
 
-    recording.effects.append(set_grads)
+def _copied(example: tuple[Any, ...]) -> tuple[Any, ...]:
+    """In containers that no call changes, and with no history."""
+
+    def plain(name: str, leaf: Any) -> Any:
+        has_history = isinstance(leaf, torch.Tensor) and not leaf.is_leaf
+        return leaf.detach().requires_grad_() if has_history else leaf
+
+    return tuple(_batch.map_leaves(plain, item, "") for item in example)
 
 
 def compile_step(
@@ -248,5 +192,5 @@ def compile_step(
     clip = None if clip_grad_norm is None else float(clip_grad_norm)
     if clip is not None and not clip > 0:
         raise ValueError(f"clip_grad_norm must be positive, but is {clip}")
-    batch, policy = _batch.as_arguments(example_batch), parse_precision(precision)
-    return CompiledStep(model, optimizer, loss_fn, batch, policy, clip, accumulate)
+    options = Options(parse_precision(precision), clip, accumulate)
+    return CompiledStep(model, optimizer, loss_fn, _batch.as_arguments(example_batch), options)

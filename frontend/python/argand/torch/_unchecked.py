@@ -19,6 +19,7 @@ class Unchecked(torch.Tensor):  # type: ignore[misc]
     then. What is computed from it on the device is unchecked too.
     """
 
+    acts_as_plain_tensor = True
     poll: Callable[[], None]
 
     @staticmethod

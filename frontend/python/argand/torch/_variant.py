@@ -1,7 +1,7 @@
 """A recording, compiled for its device and bound to PyTorch's memory."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,9 +11,10 @@ from argand._cache import compile_cached
 from argand._runtime import GuardKind
 from argand.torch._cuda_options import cuda_options, switch_guards
 from argand.torch._devices import open_device
-from argand.torch._guards import Guard, guard
+from argand.torch._guards import guard
 from argand.torch._layout import TORCH_DTYPES
-from argand.torch._recording import Connection, Recording, builder
+from argand.torch._recording import Connection, Recording
+from argand.torch._templates import Replay, builder
 from argand.torch._unchecked import Unchecked
 
 # What the GPU's kernels need of the state's addresses.
@@ -36,9 +37,10 @@ class Variant:
         if recording.device.type == "cuda":
             recording.guards += switch_guards()
         self.last_use = 0
+        self._has_tape = not recording.tape.is_empty()
         self._build_result = builder(recording.result)
         # Those of the trace and of the binding. Until it is bound there are none.
-        self._guards: list[Guard] | None = None
+        self._guards: _runtime.Guards | None = None
 
     def compile(
         self, target: str, architecture: str = "", cubins: bool = True, fresh: bool = False
@@ -84,7 +86,7 @@ class Variant:
             connection = recording.update.connect(list(states.values()), recording.device)
         for held in recording.held.values():
             if held.name in states:
-                connection.tensors[held.name] = held.tensor, held.layout
+                connection.tensors[held.name] = held.current(), held.layout
         return connection
 
     def bind(self) -> None:
@@ -92,8 +94,14 @@ class Variant:
         self._guards = None
         state, step = self._loaded
         connection, states = self.connect(), self.buffers("state")
-        self._staged: list[tuple[torch.Tensor, torch.Tensor, bool]] = []
+        # What gives a view that kernels cannot use, its copy, and whether they write to that.
+        self._staged: list[tuple[Callable[[], torch.Tensor], torch.Tensor, bool]] = []
         self._written: list[torch.Tensor] = []
+        carried = {held.name: held for held in self.recording.held.values() if held.fetch}
+        for name, held in carried.items():
+            if connection.tensors.pop(name, None):
+                copy = self._stage(held.stored_view, states[name])
+                state.bind(name, copy, states[name].written)
         for name, (tensor, layout) in connection.tensors.items():
             buffer = states[name]
             # Weights that are mapped from a file may start at any byte. Moving them once spares
@@ -120,7 +128,7 @@ class Variant:
         on_gpu = device.type == "cuda"
         self._call = _runtime.Call(
             step,
-            self.recording.input_names,
+            [self.recording.input_names.get(i, "") for i in range(self.recording.tape.size)],
             [(name, allocator(outputs[name])) for name in self.recording.outputs],
             connection.settings,
             conform,
@@ -128,9 +136,9 @@ class Variant:
         )
         self._fails_late = self.device if on_gpu and self.artifact.checks_indices else None
         watched = {id(t): t for t, _ in connection.tensors.values()}
-        watched |= {key: held.tensor for key, held in self.recording.held.items()}
+        watched |= {key: held.tensor for key, held in self.recording.held.items() if not held.fetch}
         memory = [guard(GuardKind.MEMORY, tensor) for tensor in watched.values()]
-        self._guards = [*self.recording.guards, *connection.guards, *memory]
+        self._guards = _runtime.Guards([*self.recording.guards, *connection.guards, *memory])
 
     def _share(self, view: torch.Tensor, buffer: _runtime.Buffer) -> torch.Tensor:
         """The view itself if kernels can use it, or else a copy that each call keeps in step."""
@@ -143,7 +151,11 @@ class Variant:
             and (device.type == "cpu" or view.data_ptr() % _CUDA_ALIGNMENT == 0)
         ):
             return view
-        copy = torch.empty(view.shape, dtype=dtype, device=device)
+        return self._stage(lambda: view, buffer)
+
+    def _stage(self, view: Callable[[], torch.Tensor], buffer: _runtime.Buffer) -> torch.Tensor:
+        dtype = TORCH_DTYPES[buffer.dtype]
+        copy = torch.empty(buffer.shape, dtype=dtype, device=self.recording.device)
         self._staged.append((view, copy, buffer.written))
         return copy
 
@@ -152,35 +164,45 @@ class Variant:
         if "_loaded" in vars(self):
             self.device.poll()
 
-    def is_ready(self, leaves: list[Any]) -> bool:
-        for position, value in self.recording.constants:
-            if leaves[position] != value:
-                return False
-        return self._guards is not None and _runtime.first_broken(self._guards) is None
+    def values_if_ready(self, leaves: list[Any]) -> list[Any] | None:
+        """The tape's values for a call, if it can run with no new trace and no new binding."""
+        if self._guards is None or self._guards.first_broken() is not None:
+            return None
+        values = self.recording.tape.run(leaves) if self._has_tape else leaves
+        return None if isinstance(values, str) else values
 
-    def run(self, leaves: list[Any]) -> Any:
-        for check in self.recording.checks:
-            check()
+    def run(self, values: list[Any], batch: Sequence[Any]) -> Any:
+        recording = self.recording
+        for check in recording.checks:
+            check(values)
         if self._random:
             for buffer, value in zip(self._random, (self.recording.next_seed(), 0), strict=True):
                 self._loaded[0].write(buffer, value)
         for view, copy, _ in self._staged:
-            _copy(copy, view)
+            _copy(copy, view())
+        if recording.kept is not None:
+            recording.kept.prepare(self._call)
 
-        outputs = self._call.run(leaves)
         # The device can hold back only its own writes: not the effects below, nor what PyTorch
         # goes on to do with gradients.
-        must_wait = self.recording.update is None or self.recording.effects
-        if self._fails_late and must_wait:
-            self._fails_late.synchronize()
+        must_wait = recording.update is None or recording.effects
+        try:
+            outputs = self._call.run(values)
+            if self._fails_late and must_wait:
+                self._fails_late.synchronize()
+        except Exception:
+            if recording.kept is not None:
+                recording.kept.abandon()
+            raise
 
         for view, copy, written in self._staged:
             if written:
-                view.copy_(copy)
+                view().copy_(copy)
         # Autograd then refuses a backward pass that saved the earlier values, as it does in eager.
         torch._C._increment_version(self._written)
-        for effect in self.recording.effects:
-            effect(outputs, leaves)
         if self._fails_late and not must_wait:
             outputs = [Unchecked.of(output, self._fails_late.poll) for output in outputs]
-        return self._build_result(outputs)
+        replay = Replay(outputs, values, batch)
+        for effect in recording.effects:
+            effect(replay)
+        return self._build_result(replay)

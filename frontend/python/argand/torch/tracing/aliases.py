@@ -38,13 +38,21 @@ def stopped(value: g.Tensor) -> g.Tensor:
     return g.stop_gradient(value) if g.is_inexact(value.dtype) else value
 
 
-@dataclass
+@dataclass(eq=False)
 class Memory:
     # The number of custom backward functions that were being traced when it was allocated.
     depth: int
     writes: int = 0
     # Where the last write was made.
     line: tuple[str, int] | None = None
+    # How many of autograd's nodes had been made by then.
+    nodes_before_write: int = 0
+    # The tensor from outside the trace whose memory this is.
+    owner: torch.Tensor | None = None
+    # Whether `.data` leads to it, whose writes autograd does not notice.
+    is_exposed: bool = False
+    # Whether it depends on the batch, on a trained parameter or on chance.
+    varies: bool = False
 
 
 class Alias:
@@ -76,6 +84,15 @@ class Alias:
         alias = Alias(self.read(), self.meta, self.memory, self)
         alias.undecided = True
         return alias
+
+    def root(self) -> "Alias":
+        alias = self
+        while alias.parent is not None:
+            alias = alias.parent
+        return alias
+
+    def is_detached(self) -> bool:
+        return self.parent is not None and (self.view is None or self.parent.is_detached())
 
     def is_current(self) -> bool:
         return self.parent is None or self._writes == self.memory.writes

@@ -27,6 +27,9 @@ class Constants:
         alias = self._values.alias_of(tensor)
         return alias, alias.memory.writes
 
+    def close(self) -> None:
+        self._recipes.clear()
+
     def define(self, tensor: torch.Tensor, recipe: Recipe) -> None:
         self._recipes[self._key(tensor)] = recipe
 

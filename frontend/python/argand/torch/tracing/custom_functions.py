@@ -22,6 +22,11 @@ from .values import Values
 Edge = tuple[Any, int]
 
 
+def run_backward(node: Any, seeds: Sequence[torch.Tensor | None]) -> Any:
+    """The user's code again, though an operation may be under way."""
+    return node.apply(*seeds)
+
+
 class CustomFunctions:
     def __init__(
         self,
@@ -32,6 +37,8 @@ class CustomFunctions:
         self._values, self._problems, self._as_user_code = values, problems, as_user_code
         self._outputs: dict[Any, dict[int, g.Tensor]] = {}
         self._overwritten: dict[Edge, g.Tensor] = {}
+        # For each function's node, the inputs to which it gives a gradient and not None.
+        self.served: dict[Any, list[Edge]] = {}
 
     def flowing(self, tensor: torch.Tensor) -> g.Tensor:
         """The tensor's value, with the gradient that autograd would give it."""
@@ -84,7 +91,8 @@ class CustomFunctions:
         if node._forward_cls is BackwardHookFunction:
             self._problems.add("a module's backward hook would not run")
             return {}
-        inputs = [self._input(edge) for edge in node.next_functions if edge[0] is not None]
+        edges = [edge for edge in node.next_functions if edge[0] is not None]
+        inputs = [self._input(edge) for edge in edges]
         xs = [x for x in inputs if x is not None]
         if len(xs) < len(inputs):
             self._problems.add(f"an input of {name} was overwritten through a view before this use")
@@ -98,11 +106,12 @@ class CustomFunctions:
                     meta = torch.empty(output.shape, dtype=output.dtype, device="meta")
                 seeds[number] = self._values.new(gradient, meta, output.device)
             with torch.no_grad():
-                given = node.apply(*seeds)
+                given = run_backward(node, seeds)
             given = given if isinstance(given, tuple) else (given,)
             if len(given) < len(node.needs_input_grad):
                 raise RuntimeError(f"the backward of {name} returned too few gradients")
             wanted = [t for t, needed in zip(given, node.needs_input_grad, strict=False) if needed]
+            self.served[node] = [e for e, t in zip(edges, wanted, strict=True) if t is not None]
             return [self._fitted(t, x) for t, x in zip(wanted, xs, strict=True)]
 
         ys = [self._values.alias_of(output).read() for output in outputs.values()]

@@ -1,6 +1,5 @@
 """What must be caught above the dispatcher, which either never sees it or sees it too late."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -13,7 +12,8 @@ from .libraries import avoid_libraries
 from .problems import Problems
 from .recorder import READS_VALUE
 from .replacements import REPLACED
-from .tensors import TracedTensor, tensors_in
+from .tensors import NO_MEMORY, is_computed, subclass_refusal, tensors_in
+from .values import Values
 
 _Tensor: Any = torch.Tensor
 _BACKWARD = "`backward()` belongs to the step: within the loss, use torch.autograd.grad"
@@ -24,20 +24,23 @@ _REFUSED = {
     _Tensor.register_post_accumulate_grad_hook: HOOK,
     _Tensor.data.__set__: "assigning to `.data` is not supported: use `.data.copy_()`",
 }
-_EXPORTS = {_Tensor.tolist, _Tensor.numpy, _Tensor.__array__}
-_SETS_REQUIRES_GRAD = {_Tensor.requires_grad_, _Tensor.requires_grad.__set__}
+_EXPORTS = {_Tensor.tolist, _Tensor.numpy, _Tensor.__array__, _Tensor.__repr__}
+_SET_REQUIRES_GRAD = {_Tensor.requires_grad_, _Tensor.requires_grad.__set__}
+_SET_REQUIRES_GRAD |= {_Tensor.detach_, torch.detach_}
+_NEED_MEMORY = {_Tensor.apply_, _Tensor.map_, _Tensor.map2_, _Tensor.share_memory_}
+_NEED_MEMORY |= {_Tensor.__dlpack__, _Tensor.__reduce_ex__}
+_SHOW_STRIDES = {_Tensor.stride, _Tensor.is_contiguous, _Tensor.is_conj, _Tensor.is_neg}
+_SHOW_STRIDES |= {_Tensor.dim_order, _Tensor.is_set_to, _Tensor._is_view, _Tensor._base.__get__}
+_DATA = _Tensor.data.__get__
 
 
 class Interceptor(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(
-        self,
-        constants: Constants,
-        problems: Problems,
-        undo: ExitStack,
-        inspected: dict[int, torch.Tensor],
-    ) -> None:
-        self._constants, self._problems, self._undo = constants, problems, undo
-        self._inspected = inspected
+    def __init__(self, values: Values, constants: Constants, problems: Problems) -> None:
+        self._values, self._constants, self._problems = values, constants, problems
+        # The tensors from outside that PyTorch was handed, if only to ask for a shape, by id.
+        self.inspected: dict[int, torch.Tensor] = {}
+        # Those whose `requires_grad` the code has set, with its first value.
+        self.flags: dict[int, tuple[torch.Tensor, bool]] = {}
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -46,16 +49,41 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         # The traced code may have turned one on again, as `cudnn.flags` and `sdpa_kernel` do.
         avoid_libraries()
         for tensor in tensors_in((args, kwargs)):
-            if not (isinstance(tensor, TracedTensor) or is_functorch_wrapped_tensor(tensor)):
-                self._inspected[id(tensor)] = tensor
+            if not (is_computed(tensor) or id(tensor) in self.inspected):
+                self._inspect(tensor)
         if function in _REFUSED:
             return self._problems.add(_REFUSED[function])
         if function in _EXPORTS:
             known = self._constants.apply(lambda t: function(t, *args[1:], **kwargs), args[0])
             if known is None:
-                self._problems.add(READS_VALUE)
-                raise self._problems.error()
+                raise self._problems.error(READS_VALUE)
             return known
-        if function in _SETS_REQUIRES_GRAD and not isinstance(args[0], TracedTensor):
-            self._undo.callback(setattr, args[0], "requires_grad", args[0].requires_grad)
-        return REPLACED.get(function, function)(*args, **kwargs)
+        if function in _NEED_MEMORY:
+            raise self._problems.error(f"{function.__name__} is not supported: {NO_MEMORY}")
+        if function in _SET_REQUIRES_GRAD and not is_functorch_wrapped_tensor(args[0]):
+            return self._set_requires_grad(function, args, kwargs)
+        if function is _Tensor.__deepcopy__:
+            return args[0].detach().clone().requires_grad_(args[0].requires_grad)
+        self._values.sees_strides |= function in _SHOW_STRIDES
+        self._values.sees_offsets |= function is _Tensor.storage_offset
+        result = REPLACED.get(function, function)(*args, **kwargs)
+        if function == _DATA and not is_functorch_wrapped_tensor(result):
+            self._values.alias_of(result).memory.is_exposed = True
+        return result
+
+    def _inspect(self, tensor: torch.Tensor) -> None:
+        if is_functorch_wrapped_tensor(tensor):
+            return
+        self.inspected[id(tensor)] = tensor
+        if refusal := subclass_refusal(type(tensor)):
+            raise self._problems.error(refusal)
+
+    def _set_requires_grad(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        tensor, was_required = args[0], args[0].requires_grad
+        if not is_computed(tensor):
+            self.flags.setdefault(id(tensor), (tensor, was_required))
+        result = function(*args, **kwargs)
+        if function in (_Tensor.detach_, torch.detach_) or tensor.requires_grad != was_required:
+            with torch._C.DisableTorchFunction():
+                self._values.make_leaf(tensor)
+        return result

@@ -39,13 +39,14 @@ class AccumulatorCheck:
         self._parameters = parameters
         self._registered: int | None = None
 
-    def __call__(self) -> None:
+    def __call__(self, _: Any) -> None:
         registered = RemovableHandle.next_id - _probes
         if registered == self._registered:
             return
         with torch.inference_mode(False):
             for name, parameter in self._parameters.items():
-                for hook in hooks_on(get_gradient_edge(parameter).node):
+                node = get_gradient_edge(parameter).node if parameter.requires_grad else None
+                for hook in hooks_on(node) if node else ():
                     code = getattr(getattr(hook, "func", hook), "__code__", None)
                     line = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
                     raise TraceError(f"{line}a hook on the gradient of '{name}' would not run")

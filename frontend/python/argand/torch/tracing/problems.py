@@ -1,5 +1,6 @@
 """What stands in the way of a trace, and the user's line that each thing comes from."""
 
+import functools
 import os
 import sys
 from collections import Counter
@@ -10,6 +11,7 @@ import torch
 import argand
 
 _LIBRARIES = tuple(os.path.join(folder, "") for folder in (*torch.__path__, *argand.__path__))
+_STANDARD = os.path.join(os.path.dirname(os.__file__), "")
 # A loop that waits for a tensor's value would otherwise never end.
 _MOST_REPEATS = 1000
 
@@ -22,15 +24,27 @@ class Unsupported(Exception):
     """Raised by an operation's rule, with the reason why it cannot take these arguments."""
 
 
+@functools.cache
+def _is_library(file: str) -> bool:
+    is_standard = file.startswith((_STANDARD, "<frozen")) and "-packages" not in file
+    return is_standard or file.startswith(_LIBRARIES) or "-packages/numpy/" in file
+
+
 def user_line() -> tuple[str, int]:
-    """The innermost line of the stack that is neither PyTorch's nor Argand's."""
+    """The innermost line of the stack that is not Python's, NumPy's, PyTorch's or Argand's."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(_LIBRARIES) and not file.endswith("contextlib.py"):
+        if not _is_library(file):
             return file, frame.f_lineno
         frame = frame.f_back
     return "<pytorch>", 0
+
+
+def refusal(what: str, line: tuple[str, int] | None = None) -> TraceError:
+    problems = Problems()
+    problems.add(what, line)
+    return problems.error()
 
 
 class Problems:
@@ -49,5 +63,8 @@ class Problems:
         if self._found[entry] > _MOST_REPEATS:
             raise self.error()
 
-    def error(self) -> TraceError:
+    def error(self, what: str | None = None) -> TraceError:
+        """Of all the problems, with a last one after which tracing cannot go on."""
+        if what is not None:
+            self.add(what)
         return TraceError("\n  ".join(["Argand cannot compile this code:", *self._found]))

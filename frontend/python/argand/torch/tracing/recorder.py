@@ -17,7 +17,15 @@ from .custom_functions import CustomFunctions
 from .ops.views import strided_view
 from .problems import Problems, Unsupported, user_line
 from .registry import DECOMPOSITIONS, RULES, VIEW_RULES, Call, Op, find, name_of
-from .tensors import DTYPES, TracedTensor, constant_of, map_tensors, tensors_in
+from .tensors import (
+    DTYPES,
+    TracedTensor,
+    constant_of,
+    is_computed,
+    map_tensors,
+    repeats_elements,
+    tensors_in,
+)
 from .values import Values
 
 aten = torch.ops.aten
@@ -56,6 +64,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """Keeps PyTorch from importing its compiler, which takes seconds."""
         return False
 
+    def close(self) -> None:
+        """Breaks the cycles that would keep the model alive until Python next collects."""
+        self.constants.close()
+        del self.functions
+
     @contextmanager
     def as_user_code(self) -> Iterator[None]:
         """Runs more code from within an operation, where autograd and this mode are off."""
@@ -91,7 +104,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = self._compute(op, args, kwargs)
         if not self._decomposing:
             self.constants.record(op, args, kwargs, results)
+            self._note_sources(op, (args, kwargs), results)
         return results
+
+    def _note_sources(self, op: Op, operands: Any, results: Any) -> None:
+        is_random = torch.Tag.nondeterministic_seeded in op.tags
+        self._values.note_sources(tensors_in(operands), tensors_in(results), is_random)
 
     def _use(self, tensor: torch.Tensor) -> g.Tensor:
         """An operand's value. A gradient flows through it just if autograd records this use."""
@@ -146,6 +164,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         metas = tensors_in(expected)
         try:
             if op is aten.as_strided.default:
+                self._values.sees_offsets |= isinstance(parent.memory.owner, TracedTensor)
+                self._values.sees_strides |= not self._decomposing
                 while parent.view and parent.parent:
                     parent = parent.parent
                 views: Any = strided_view(parent.meta, metas[0])
@@ -160,6 +180,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             aliases = [alias.detached() for alias in aliases]
             for alias in aliases:
                 alias.redefine(self._values.stopped(alias.read()))
+        elif not (self._decomposing or source.requires_grad):
+            # Its source may yet come to require grad, which alone gives the view no history.
+            for alias in aliases if parent.memory.owner is not None else ():
+                alias.redefine(self._values.stopped(alias.read()))
         remaining = iter(aliases)
         return map_tensors(
             lambda _: self._values.tensor_for(next(remaining), source.device), expected
@@ -173,7 +197,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             view = aten.new_empty.default
         elif view is not None and not view.is_view:
             view = None
-        if view is None or not isinstance(target, TracedTensor):
+        if view is None or not is_computed(target):
             self._refuse(op, "is not supported: it changes the shape or the memory of a tensor")
             return target
         self._become(target, self._record(view, args, {}))
@@ -200,7 +224,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = tensors_in(self._record(functional, args, kwargs))
             recorded = torch.is_grad_enabled() or bool(self._decomposing)
             for target, result in zip(targets, results, strict=True):
-                if outs and isinstance(target, TracedTensor) and target.shape != result.shape:
+                if outs and is_computed(target) and target.shape != result.shape:
                     self._become(
                         target, self._record(aten.new_empty.default, (target, result.shape), {})
                     )
@@ -209,8 +233,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
                         f"a {result.dtype} result of shape {tuple(result.shape)}"
                     )
+                if repeats_elements(target) and not self._decomposing:
+                    self._refuse(op, "writes to an expanded tensor: clone it first")
                 self._write(target, self._values.alias_of(result).read(), recorded)
                 self.constants.copy(result, target)
+                self._note_sources(op, result, target)
         if not op._schema.returns:
             return None
         return targets[0] if len(op._schema.returns) == 1 else tuple(targets)
@@ -228,6 +255,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             value = with_gradient_of(value, alias.read())
         alias.write(value)
         alias.memory.line = user_line()
+        alias.memory.nodes_before_write = torch.autograd._get_sequence_nr()
+        # `contiguous` and `reshape` give a copy or a view, by the strides.
+        self._values.sees_strides |= alias.memory.varies and not self._decomposing
 
     def _compute(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
         device = schemas.device_of(args, kwargs)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensor
 
 from argand import _graph as g
 
@@ -26,6 +27,7 @@ ESCAPED = (
     "a tensor that was computed during an earlier trace has no value: "
     "keep what must outlast a step in a buffer, and update that in place"
 )
+NO_MEMORY = "a tensor has no memory until the step runs, so compute with its operations"
 
 
 def graph_dtype(dtype: torch.dtype) -> g.DType:
@@ -54,7 +56,33 @@ class TracedTensor(torch.Tensor):  # type: ignore[misc]
         raise TraceError(ESCAPED)
 
     def __repr__(self) -> str:
+        if torch.overrides.has_torch_function_unary(self):
+            return str(torch.overrides.handle_torch_function(torch.Tensor.__repr__, (self,), self))
         return f"TracedTensor(size={tuple(self.shape)}, dtype={self.dtype})"
+
+
+class StandIn(TracedTensor):
+    """Takes the place of one of the call's arguments."""
+
+    __module__ = "torch"
+
+
+def is_computed(tensor: torch.Tensor) -> bool:
+    return type(tensor) is TracedTensor
+
+
+def subclass_refusal(cls: type[torch.Tensor]) -> str | None:
+    """Why tensors of this class cannot be traced, if they cannot."""
+    if cls is torch.Tensor or getattr(cls, "acts_as_plain_tensor", False):
+        return None
+    is_plain = cls.__torch_function__ is torch._C._disabled_torch_function_impl
+    is_plain &= cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    if is_plain or issubclass(cls, (TracedTensor, FakeTensor)):
+        return None
+    return (
+        f"a {cls.__name__} is a subclass of Tensor whose own rules a compiled step would skip: "
+        "give it `tensor.as_subclass(torch.Tensor)`"
+    )
 
 
 def with_bits_of(source: torch.Tensor, tensor: Any) -> Any:
@@ -64,13 +92,24 @@ def with_bits_of(source: torch.Tensor, tensor: Any) -> Any:
     return tensor
 
 
-def meta_of(tensor: torch.Tensor) -> torch.Tensor:
+def meta_of(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
     """A tensor on the meta device that is laid out in the same way."""
     size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    meta = torch.empty(size, dtype=tensor.dtype, device="meta")
+    meta = torch.empty(size, dtype=dtype or tensor.dtype, device="meta")
     meta = meta.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
     result: torch.Tensor = with_bits_of(tensor, meta)
     return result
+
+
+def span_of(tensor: torch.Tensor) -> int:
+    """The number of elements from its first to its last in memory."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
+
+
+def repeats_elements(tensor: torch.Tensor) -> bool:
+    """As one that is expanded does."""
+    return any(n > 1 and s == 0 for n, s in zip(tensor.shape, tensor.stride(), strict=True))
 
 
 def bytes_of(tensor: torch.Tensor) -> bytes:

@@ -1,8 +1,9 @@
 """The way in to the tracer."""
 
+import os
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import TracebackType
 
 import torch
@@ -10,6 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from argand import _graph as g
 
+from .autograd_graph import check_saved_tensors, leaves_behind
 from .configuration import configure_pytorch
 from .interception import Interceptor
 from .problems import Problems, TraceError
@@ -17,7 +19,13 @@ from .recorder import FLAG_KEYS, Recorder
 from .values import Values
 
 # A trace changes some of PyTorch's settings for the whole process.
-_ONE_AT_A_TIME = threading.RLock()
+ONE_AT_A_TIME = threading.RLock()
+# A child would keep those settings, and the lock.
+os.register_at_fork(
+    before=ONE_AT_A_TIME.acquire,
+    after_in_parent=ONE_AT_A_TIME.release,
+    after_in_child=ONE_AT_A_TIME.release,
+)
 
 
 class Trace:
@@ -28,24 +36,25 @@ class Trace:
     """
 
     def __init__(self, program: g.Program, capture: Callable[[torch.Tensor], g.Tensor]) -> None:
-        self._problems = Problems()
-        self._values = Values(program, capture, self._problems)
-        self._recorder = Recorder(self._values, self._problems)
+        self.problems = Problems()
+        self.values = Values(program, capture, self.problems)
+        self._recorder = Recorder(self.values, self.problems)
+        self._interceptor = Interceptor(self.values, self._recorder.constants, self.problems)
         self._undo: ExitStack | None = None
-        # The real tensors that the code has handed to PyTorch, if only to ask for a shape, by id.
-        self.inspected: dict[int, torch.Tensor] = {}
+        self.inspected = self._interceptor.inspected
+        # The tensors from outside whose `requires_grad` the code has changed, which is undone.
+        self.flipped: list[torch.Tensor] = []
 
     def __enter__(self) -> "Trace":
         with ExitStack() as undo:
-            undo.enter_context(_ONE_AT_A_TIME)
+            undo.enter_context(ONE_AT_A_TIME)
             undo.callback(g.set_line, None)
-            configure_pytorch(undo, self._values.program, self._problems)
-            flags = undo.enter_context(ExitStack())
-            undo.callback(self._values.restore_leaves)
+            configure_pytorch(undo, self.values.program, self.problems)
+            undo.callback(self._restore_flags)
+            undo.callback(self.values.restore_leaves)
             undo.enter_context(torch._C._ExcludeDispatchKeyGuard(FLAG_KEYS))
             undo.enter_context(self._recorder)
-            constants = self._recorder.constants
-            undo.enter_context(Interceptor(constants, self._problems, flags, self.inspected))
+            undo.enter_context(self._interceptor)
             self._undo = undo.pop_all()
         return self
 
@@ -56,10 +65,10 @@ class Trace:
             self._undo.close()
         self._undo = None
         if error is None:
-            self._values.check_overlaps()
+            self.values.check_overlaps()
         # After a problem the code ran on made-up values, which may be what it then failed on.
-        if self._problems and (error is None or isinstance(error, Exception)):
-            raise self._problems.error() from (None if isinstance(error, TraceError) else error)
+        if self.problems and (error is None or isinstance(error, Exception)):
+            raise self.problems.error() from (None if isinstance(error, TraceError) else error)
 
     def value_of(self, tensor: torch.Tensor) -> g.Tensor:
         """The graph value of a result, within the block or after it."""
@@ -71,4 +80,32 @@ class Trace:
 
     def mutated(self) -> list[tuple[torch.Tensor, g.Tensor]]:
         """The real tensors that the code has written to, each with its last value."""
-        return self._values.mutated()
+        return self.values.mutated()
+
+    def leaves_behind(self, loss: torch.Tensor) -> list[torch.Tensor]:
+        """Within the block: the tensors whose `.grad` the loss's backward pass would set."""
+        self.value_of(loss)
+        with torch._C.DisableTorchFunction():
+            check_saved_tensors(loss, self.values, self.problems)
+            return leaves_behind(loss, self._recorder.functions.served)
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Operations run for real."""
+        with ExitStack() as stack:
+            stack.enter_context(torch._C.DisableTorchFunction())
+            stack.enter_context(_disable_current_modes())
+            for key in (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative):
+                stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+            yield
+
+    def close(self) -> None:
+        """After its last use."""
+        self._recorder.close()
+
+    def _restore_flags(self) -> None:
+        for tensor, flag in self._interceptor.flags.values():
+            if tensor.is_leaf and tensor.requires_grad != flag:
+                tensor.requires_grad = flag
+                self.flipped.append(tensor)
+        self._interceptor.flags.clear()

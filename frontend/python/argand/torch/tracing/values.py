@@ -10,17 +10,18 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from argand import _graph as g
 
-from .aliases import Alias, Memory, stopped
+from .aliases import Alias, Memory, stopped, with_gradient_of
 from .node_hooks import hooks_on
 from .ops.views import strided_view
 from .problems import Problems, TraceError
-from .tensors import DTYPES, ESCAPED, TracedTensor, meta_of
+from .tensors import DTYPES, ESCAPED, StandIn, TracedTensor, is_computed, meta_of, span_of
 
 
 @dataclass
 class _Captured:
     tensor: torch.Tensor
     was_leaf: bool
+    start: g.Tensor
 
 
 class Values:
@@ -31,10 +32,16 @@ class Values:
         # Every tensor that has been met. Holding them keeps their ids apart.
         self.tensors: list[torch.Tensor] = []
         self._aliases: dict[int, Alias] = {}
-        self._captured: list[_Captured] = []
+        self._captured: dict[int, _Captured] = {}
         self._stopped: dict[g.Tensor, g.Tensor] = {}
+        self._sources: dict[Memory, set[Memory]] = defaultdict(set)
+        self._cut: set[Memory] = set()
+        # The tensors from outside to which a write gave a history, by id.
+        self.with_history: set[int] = set()
         # The number of custom backward functions that are being traced.
         self.depth = 0
+        # Whether the code could tell how its arguments lie in memory, and where they start.
+        self.sees_strides = self.sees_offsets = False
 
     def bind(self, tensor: torch.Tensor, alias: Alias) -> None:
         self.tensors.append(tensor)
@@ -71,7 +78,7 @@ class Values:
         return self._stopped[value]
 
     def _meet(self, tensor: torch.Tensor) -> Alias:
-        if isinstance(tensor, TracedTensor):
+        if is_computed(tensor):
             raise TraceError(ESCAPED)
         if tensor.layout != torch.strided or tensor.is_nested:
             self._problems.add("sparse and nested tensors are not supported")
@@ -89,18 +96,57 @@ class Values:
         if isinstance(tensor._base, torch.nn.Parameter) and not tensor.is_leaf:
             base = self.alias_of(tensor._base)
             return base.viewed(strided_view(base.meta, meta), meta)
-        self._captured.append(_Captured(tensor, tensor.is_leaf))
+        varies = isinstance(tensor, StandIn) or tensor.requires_grad
         with _disable_current_modes():
-            return Alias(self._capture(tensor), meta, Memory(0))
+            start = self._capture(tensor)
+        self._captured[id(tensor)] = _Captured(tensor, tensor.is_leaf, start)
+        return Alias(start, meta, Memory(0, owner=tensor, varies=varies))
+
+    def memory_if_met(self, tensor: torch.Tensor) -> Memory | None:
+        return alias.memory if (alias := self._aliases.get(id(tensor))) else None
+
+    def has_written(self, tensor: torch.Tensor) -> bool:
+        memory = self.memory_if_met(tensor)
+        return isinstance(tensor, TracedTensor) or bool(memory and memory.writes)
+
+    def note_sources(
+        self, operands: list[torch.Tensor], results: list[torch.Tensor], is_random: bool
+    ) -> None:
+        sources = [self.alias_of(tensor) for tensor in operands]
+        varies = is_random or any(alias.memory.varies for alias in sources)
+        passing = {x.memory for x in sources if not x.is_detached() and torch.is_grad_enabled()}
+        for result in results:
+            memory = self.alias_of(result).memory
+            memory.varies |= varies
+            if result.dtype.is_floating_point or result.dtype.is_complex:
+                self._sources[memory] |= passing
+
+    def differentiably_behind(self, tensor: torch.Tensor) -> set[int]:
+        """The ids of the tensors from outside that would get its gradient, if they required one."""
+        pending, seen = [self.alias_of(tensor).memory], set()
+        while pending:
+            if (memory := pending.pop()) not in seen:
+                seen.add(memory)
+                pending += self._sources[memory]
+        return {id(memory.owner) for memory in seen if memory not in self._cut}
+
+    def make_leaf(self, tensor: torch.Tensor) -> None:
+        """From here on its gradient is its own, whatever has been written to it."""
+        alias, captured = self.alias_of(tensor), self._captured.get(id(tensor))
+        if captured is None:
+            alias.redefine(self.stopped(alias.read()))
+        elif alias.memory.writes:
+            alias.redefine(with_gradient_of(alias.read(), captured.start))
+        self._cut.add(alias.memory)
 
     def mutated(self) -> list[tuple[torch.Tensor, g.Tensor]]:
-        aliases = ((each.tensor, self.alias_of(each.tensor)) for each in self._captured)
+        aliases = ((each.tensor, self.alias_of(each.tensor)) for each in self._captured.values())
         return [(tensor, stopped(alias.read())) for tensor, alias in aliases if alias.memory.writes]
 
     def check_overlaps(self) -> None:
         """Each real tensor is a value of its own, so none may see what is written to another."""
         sharing = defaultdict(list)
-        for each in self._captured:
+        for each in self._captured.values():
             sharing[each.tensor.untyped_storage()._cdata].append(each.tensor)
         for tensor, _ in self.mutated():
             others = sharing[tensor.untyped_storage()._cdata]
@@ -113,16 +159,16 @@ class Values:
 
     def restore_leaves(self) -> None:
         """Autograd gives a real tensor a history when a traced one is written to it."""
-        for each in self._captured:
-            if each.was_leaf and not each.tensor.is_leaf:
+        for each in self._captured.values():
+            if each.was_leaf and not (each.tensor.is_leaf or isinstance(each.tensor, StandIn)):
+                self.with_history.add(id(each.tensor))
                 (each.tensor if each.tensor._base is None else each.tensor._base).detach_()
 
 
 def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
     def span(tensor: torch.Tensor) -> tuple[int, int]:
         first = int(tensor.storage_offset())
-        last = first + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
-        return first * tensor.element_size(), (last + 1) * tensor.element_size()
+        return first * tensor.element_size(), (first + span_of(tensor)) * tensor.element_size()
 
     (a_start, a_stop), (b_start, b_stop) = span(a), span(b)
     return a.numel() > 0 and b.numel() > 0 and a_start < b_stop and b_start < a_stop

@@ -1,0 +1,329 @@
+"""What stands in for a call's batch during a trace, and what the trace comes to assume of it."""
+
+import functools
+import math
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch._subclasses import FakeTensor
+from torch.utils._mode_utils import no_dispatch
+
+from argand import _graph
+from argand.torch import _batch, _live, _sharing
+from argand.torch._guards import ABSENT
+from argand.torch._layout import graph_dtype, is_inexact
+from argand.torch._live import Live, Tape
+from argand.torch._precision import working_dtype
+from argand.torch.tracing import Trace
+from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.tensors import StandIn, meta_of, subclass_refusal
+from argand.torch.watching.places import Place
+
+_WIDE = {int: torch.int64, float: torch.float64, complex: torch.complex128}
+# An export has no host, so it does such arithmetic on its numbers itself.
+_IN_GRAPH: dict[Any, Callable[..., Any]] = {
+    **{f: f for f in (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg)},
+    **{f: f for f in (operator.floordiv, operator.mod, operator.pow, operator.abs, abs)},
+    **{getattr(math, name): getattr(torch, name) for name in ("sqrt", "exp", "log", "sin", "cos")},
+    float: torch.Tensor.double,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What an earlier trace of the same call has learnt."""
+
+    # The positions of the leaves that the code is given as they are. None means all.
+    plain: frozenset[int] | None = frozenset()
+    sharing: _sharing.Groups = ()
+    # Where the code keeps numbers that it changes on each call.
+    counters: tuple[Place, ...] = ()
+
+
+@dataclass
+class Container:
+    """One in the batch, as the code was given it."""
+
+    value: Any
+    path: tuple[Any, ...]
+    children: dict[Any, Any]
+    pattern: _batch.Pattern
+
+
+@dataclass
+class _Input:
+    tensor: torch.Tensor
+    position: int
+    value: _graph.Tensor
+    pattern: _batch.Pattern | None = None
+    attributes: set[str] = field(default_factory=set)
+
+
+def _plain_type(number: Any) -> type:
+    kinds: Any = ((numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
+    return next(plain for kind, plain in kinds if isinstance(number, kind))  # type: ignore[no-any-return]
+
+
+def _layout_of(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.stride(), tensor.is_conj(), tensor.is_neg()
+
+
+class Arguments:
+    def __init__(
+        self,
+        program: _graph.Program,
+        batch: Sequence[Any],
+        plan: Plan,
+        precision: str,
+        export: bool,
+    ) -> None:
+        self._program, self._plan, self._precision, self._export = program, plan, precision, export
+        self._batch = batch
+        self.leaves = _batch.flatten(batch)[1]
+        self.tape = Tape(self.leaves)
+        self.tape.as_tensor = self._as_tensor
+        # The name of each position on the tape that is an input.
+        self.names: dict[int, str] = {}
+        self.pattern = _batch.Pattern((tuple, len(batch)), len(self.leaves))
+        self.containers: dict[int, Container] = {}
+        self.inputs: dict[int, _Input] = {}
+        # The position of each tensor that the code was given.
+        self.positions: dict[int, int] = {}
+        self._leaf_names: list[str] = []
+        self._numbers: dict[int, torch.Tensor] = {}
+        self._used: set[int] = set()
+        self._compared: set[int] = set()
+        self._groups: list[_sharing.Group] = []
+        self._differentiable = False
+
+    def stand_ins(self, names: Sequence[str], differentiable: bool) -> list[Any]:
+        """A tensor that is given twice gets two."""
+        self._differentiable = differentiable
+        pairs = enumerate(zip(self._batch, names, strict=True))
+        return [self._stand_in(x, name, (i,), self.pattern) for i, (x, name) in pairs]
+
+    def share_memory(self, arguments: Sequence[Any], trace: Trace) -> list[Any]:
+        """Within the trace: the arguments again, with views for those that overlap."""
+        stand_ins = {each.position: each.tensor for each in self.inputs.values()}
+        views: dict[int, torch.Tensor] = {}
+        for members in self._plan.sharing:
+            size = self.leaves[members[0].position].element_size()
+            self._groups.append(_sharing.Group(members, stand_ins, size, trace))
+            for position, view in self._groups[-1].views.items():
+                views[id(stand_ins[position])] = view
+                self.positions.setdefault(id(view), position)
+                self._used.add(id(stand_ins[position]))
+        return [self._replaced(x, views) for x in arguments] if views else list(arguments)
+
+    def _replaced(self, item: Any, views: dict[int, torch.Tensor]) -> Any:
+        if (known := self.containers.pop(id(item), None)) is None:
+            return views.get(id(item), item)
+        known.children = {key: self._replaced(x, views) for key, x in known.children.items()}
+        known.value = _batch.rebuilt(item, known.children)
+        self.containers[id(known.value)] = known
+        return known.value
+
+    def write_back(self, trace: Trace) -> None:
+        for group in self._groups:
+            group.write_back(trace)
+
+    def positions_read(self, trace: Trace) -> list[int]:
+        """Those of the batch's tensors whose elements the trace has used."""
+        used = set(map(id, trace.values.tensors))
+        return [x.position for key, x in self.inputs.items() if x.pattern and key in used]
+
+    def requires_grad(self) -> bool:
+        return any(isinstance(x, torch.Tensor) and x.requires_grad for x in self.leaves)
+
+    def live(self, position: int, label: str) -> Live:
+        return Live(self.tape, position, label)
+
+    def note_use(self, container: Any) -> None:
+        self._used.add(id(container))
+
+    def note_attribute(self, tensor: torch.Tensor, name: str) -> Any:
+        known = self.inputs.get(id(tensor))
+        if known is None or (hasattr(torch.Tensor, name) and name not in ("grad", "__dict__")):
+            return None
+        self._used.add(id(tensor))
+        label, real = f"{self.names[known.position]}.{name}", self.leaves[known.position]
+        if name == "__dict__" or (name == "grad" and real.is_leaf and real.grad is not None):
+            raise refusal(f"reads '{label}', which is not followed: pass it in the batch")
+        if name == "grad":
+            return None
+        read = operator.methodcaller("get", name, ABSENT)
+        attributes = self.tape.step(vars, [known.position])
+        return self.tape.require_result(read, [attributes], f"'{label}' changed")
+
+    def note_comparison(self, a: torch.Tensor, b: torch.Tensor) -> None:
+        if id(a) in self.positions and id(b) in self.positions and not self._differentiable:
+            self._compared |= {self.positions[id(a)], self.positions[id(b)]}
+
+    def settle(self, trace: Trace, is_watched: bool) -> Plan:
+        """Guards what the trace has assumed. Gives the plan that it should have had."""
+        written = {id(tensor) for tensor, _ in trace.mutated()}
+        tensors = [each for each in self.inputs.values() if each.pattern is not None]
+        for each in tensors:
+            if vars(each.tensor).keys() - each.attributes:
+                raise refusal(f"sets an attribute of '{self.names[each.position]}': return it")
+        if is_watched and not self._differentiable:
+            used = {*self._used, *trace.inspected, *map(id, trace.values.tensors)}
+            for each in tensors:
+                each.pattern.is_read = id(each.tensor) in used  # type: ignore[union-attr]
+            for key, known in self.containers.items():
+                known.pattern.is_read = key in self._used
+            self.pattern.spread_reads()
+        read = [each.position for each in tensors if each.pattern and each.pattern.is_read]
+        plain = self._plan.plain
+        if self._export:
+            return Plan(None if plain is None else plain | self._pinned_leaves())
+        if any(isinstance(self.leaves[position], FakeTensor) for position in read):
+            return self._plan
+        for position in read if trace.values.sees_strides else ():
+            cause = f"the strides of '{self.names[position]}' changed"
+            self.tape.require_result(_layout_of, [position], cause)
+            if trace.values.sees_offsets:
+                self.tape.require_result(torch.Tensor.storage_offset, [position], cause)
+        watched = {each.position for each in tensors if id(each.tensor) in written}
+        flipped = [x.position for x in map(self.inputs.get, map(id, trace.flipped)) if x]
+        for position in flipped:
+            cause = f"whether '{self.names[position]}' is a leaf changed"
+            if not self.tape.require_result(operator.attrgetter("is_leaf"), [position], cause):
+                raise refusal(f"detaches '{self.names[position]}' in place: use detach()")
+        watched |= self._compared.intersection(read).union(flipped)
+        sharing: _sharing.Groups = ()
+        if watched and len(read) > 1:
+            groups_of = functools.partial(_sharing.groups_of, read, watched)
+            cause = "the batch's tensors share memory in another way"
+            sharing = self.tape.require_result(groups_of, read, cause)
+        if not written & self.inputs.keys():
+            # Only identity matters.
+            sharing = tuple(g for g in sharing if len({m.same_as for m in g}) < len(g))
+        if any(
+            len({m.same_as for m in g}) > 1 and m.position in flipped for g in sharing for m in g
+        ):
+            raise refusal("sets requires_grad of an argument that shares memory: pass a clone")
+        return Plan(plain, sharing, self._plan.counters)
+
+    def _pinned_leaves(self) -> set[int]:
+        steps = self.tape.steps
+        values = (i for i in self.tape.conditions if i not in steps or steps[i][0] is not type)
+        return {leaf for position in values for leaf in self.tape.sources(position)}
+
+    def _stand_in(self, item: Any, name: str, path: tuple[Any, ...], parent: _batch.Pattern) -> Any:
+        key, leaves = _batch.flatten([item])
+        parent.children.append(pattern := _batch.Pattern(key[0], len(leaves)))
+        if (children := _batch.children_of(item)) is not None:
+            children = {
+                k: self._stand_in(x, _batch.name_of_child(item, k, name), (*path, k), pattern)
+                for k, x in children.items()
+            }
+            value = _batch.rebuilt(item, children)
+            # Python has only one empty tuple, so its use says nothing of this one's.
+            if children or type(value) is not tuple:
+                self.containers[id(value)] = Container(value, path, children, pattern)
+            return value
+        if not leaves:
+            return item
+        position, leaf = len(self._leaf_names), leaves[0]
+        self._leaf_names.append(name)
+        if (error := self._refusal_of(leaf, name)) is not None:
+            return Live(self.tape, position, name, error)
+        if isinstance(leaf, torch.Tensor):
+            return self._tensor_for(leaf, position, pattern)
+        if self._plan.plain is None or position in self._plan.plain:
+            return _live.pin(Live(self.tape, position, name))
+        return self.live(position, name)
+
+    def _refusal_of(self, leaf: Any, name: str) -> Callable[[], Exception] | None:
+        """For a leaf that the code may have, but not use."""
+        if isinstance(leaf, torch.Tensor):
+            if what := subclass_refusal(type(leaf)):
+                return functools.partial(refusal, f"'{name}': {what}")
+            try:
+                graph_dtype(leaf, name)
+            except TypeError as error:
+                return functools.partial(TypeError, str(error))
+        elif not (isinstance(leaf, (numbers.Complex, str, bytes)) or hasattr(leaf, "__fspath__")):
+            return functools.partial(
+                TypeError,
+                "a batch holds tensors, numbers, strings and None, in tuples, lists and dicts, "
+                f"but this one has a {type(leaf).__qualname__}",
+            )
+        return None
+
+    def _tensor_for(self, real: torch.Tensor, position: int, pattern: _batch.Pattern) -> Any:
+        dtype = working_dtype(real.dtype, self._precision)
+        with no_dispatch():
+            meta = torch.empty(real.shape, dtype=dtype, device="meta")
+            meta = meta if self._export else meta_of(real, dtype)
+        tensor = self._declare(meta, real.device, position, self._leaf_names[position])
+        if real.requires_grad or (self._differentiable and is_inexact(tensor)):
+            tensor.requires_grad_()
+        if not isinstance(real, FakeTensor):
+            vars(tensor).update(vars(real))
+        if isinstance(real, torch.nn.Parameter):
+            tensor._is_param = True
+        known = self.inputs[id(tensor)]
+        known.pattern, known.attributes = pattern, set(vars(tensor))
+        self.positions[id(tensor)] = position
+        return tensor
+
+    def _declare(self, meta: torch.Tensor, device: torch.device, position: int, name: str) -> Any:
+        while name in self.names.values():
+            name += "_"
+        tensor, self.names[position] = StandIn(meta, device), name
+        value = self._program.input(name, graph_dtype(meta, name), list(meta.shape))
+        self.inputs[id(tensor)] = _Input(tensor, position, value)
+        return tensor
+
+    def _as_tensor(self, live: Live, beside: Sequence[torch.Tensor]) -> torch.Tensor | None:
+        position = _live.position_of(live)
+        plain = _plain_type(self.tape.values[position])
+        dtype = functools.reduce(
+            torch.promote_types, (torch.result_type(x, plain(0)) for x in beside)
+        )
+        dtype = dtype if plain is complex or not dtype.is_complex else dtype.to_real()
+        if dtype.is_floating_point and dtype.itemsize < 4 and all(x.dim() for x in beside):
+            dtype = torch.float32  # As PyTorch's kernels keep it, and it widens no result.
+        # A narrow type would round or wrap the number where PyTorch does not.
+        if dtype.itemsize < (4 if dtype.is_floating_point else 8):
+            return None
+        wide = self._number_at(position)
+        return None if wide is None else wide.to(beside[0].device, dtype)
+
+    def _number_at(self, position: int) -> torch.Tensor | None:
+        """In 64 bits, as Python has it."""
+        if position in self._numbers:
+            return self._numbers[position]
+        number, step = self.tape.values[position], self.tape.steps.get(position)
+        plain = _plain_type(number)
+        if self._export and step is not None:
+            # A precision policy would narrow the arithmetic.
+            with torch._C.DisableTorchFunction():
+                return self._compute(*step, plain)
+        source = position
+        if type(number) is not plain and not self._export:
+            source = self.tape.step(plain, [position])
+        with torch._C.DisableTorchFunction(), no_dispatch():
+            meta = torch.empty((), dtype=_WIDE[plain], device="meta")
+            name = self._leaf_names[position] if step is None else "number"
+            self._numbers[position] = self._declare(meta, torch.device("cpu"), source, name)
+        return self._numbers[position]
+
+    def _compute(self, function: Any, positions: list[int], plain: type) -> torch.Tensor | None:
+        if function not in _IN_GRAPH or (function is math.log and len(positions) > 1):
+            return None
+        operands = []
+        for position in positions:
+            operand = self.tape.values[position]
+            if position in self.tape.steps or position < len(self.leaves):
+                if (operand := self._number_at(position)) is None:
+                    return None
+                operand = operand.to(_WIDE[plain]) if not operand.is_complex() else operand
+            operands.append(operand)
+        return _IN_GRAPH[function](*operands)  # type: ignore[no-any-return]

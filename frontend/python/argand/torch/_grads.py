@@ -1,0 +1,119 @@
+"""Leaves each `.grad` as `zero_grad` and `backward` would."""
+
+import functools
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+
+from argand import _graph, _runtime
+from argand._runtime import GuardKind
+from argand.torch._guards import Guard, guard
+from argand.torch._recording import Held, Recording
+from argand.torch._templates import Replay
+from argand.torch.tracing.autograd_graph import leaves_behind
+from argand.torch.tracing.problems import refusal
+
+
+class _Buffer:
+    """A parameter's `.grad`. Eager makes a new one for each step, so this is written again only
+    while nothing else refers to it or to its memory."""
+
+    def __init__(self, held: Held) -> None:
+        parameter, self.description = held.tensor, held.description()
+        stored = parameter.detach().new_empty(held.layout.stored_shape(parameter))
+        self.tensor = parameter.grad = held.layout.logical_view(stored).detach()
+        del stored
+        users = functools.partial(torch._C._storage_Use_Count, self.tensor.untyped_storage()._cdata)
+        self.guards = [
+            guard(GuardKind.ATTRIBUTE, parameter, "grad"),
+            guard(GuardKind.RESULT, users),
+            guard(GuardKind.RESULT, self.tensor._use_count),
+        ]
+        # The argument's reference is gone afterwards, and the guard's takes its place.
+        references = sys.getrefcount(self.tensor)
+        self.guards.append(Guard(GuardKind.UNSHARED.value, self.tensor, references, True, ""))
+
+    def is_free_for(self, held: Held) -> bool:
+        if held.description() != self.description:
+            return False
+        held.tensor.grad = self.tensor
+        return _runtime.Guards(self.guards).first_broken() is None
+
+
+class GradBuffers:
+    """Those of all of a step's variants."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[int, _Buffer] = {}
+        # The variant that they are in place for, and what shows that they still are.
+        self.user: object = None
+        self.guards = _runtime.Guards(())
+
+
+class KeptGrads:
+    """The gradients that one variant writes, and the parameters that it leaves with None."""
+
+    def __init__(self, shared: GradBuffers, zeroed: Sequence[torch.Tensor]) -> None:
+        self.values: dict[str, _graph.Tensor] = {}
+        self._shared, self._zeroed, self._token = shared, zeroed, object()
+        self._held: dict[str, Held] = {}
+
+    def add(self, name: str, held: Held, gradient: _graph.Tensor) -> None:
+        self.values[name], self._held[name] = _graph.convert(gradient, held.variable.dtype), held
+
+    def prepare(self, call: _runtime.Call) -> None:
+        shared = self._shared
+        if shared.user is self._token and shared.guards.first_broken() is None:
+            return
+        shared.user, guards = None, []
+        with torch.inference_mode(False):
+            for name, held in self._held.items():
+                buffer = shared.buffers.get(id(held.tensor))
+                if buffer is None or not buffer.is_free_for(held):
+                    buffer = shared.buffers[id(held.tensor)] = _Buffer(held)
+                call.keep_output(name, held.layout.stored_view(buffer.tensor))
+                guards += buffer.guards
+        reached = {id(held.tensor) for held in self._held.values()}
+        for parameter in self._zeroed:
+            if id(parameter) not in reached:
+                parameter.grad = None
+                guards.append(guard(GuardKind.ATTRIBUTE, parameter, "grad"))
+        shared.user, shared.guards = self._token, _runtime.Guards(guards)
+
+    def abandon(self) -> None:
+        for held in self._held.values():
+            held.tensor.grad = None
+
+
+def send_back(
+    recording: Recording,
+    to_held: Sequence[tuple[Held, _graph.Tensor]],
+    to_batch: Sequence[tuple[int, _graph.Tensor]],
+    too_late_for: Collection[torch.Tensor],
+) -> None:
+    """Hands gradients to autograd, for tensors that the step does not zero: it adds each to a
+    leaf's `.grad`, or takes it on to whatever computed the tensor."""
+    held = [(h, recording.output(f"{h.name}.grad", g).position) for h, g in to_held]
+    names = recording.input_names
+    batch = [(i, recording.output(f"{names[i]}.grad", g).position) for i, g in to_batch]
+    trained = set(map(id, too_late_for))
+
+    def check(values: list[Any]) -> None:
+        for position, _ in batch:
+            if not trained.isdisjoint(map(id, leaves_behind(values[position]))):
+                raise refusal(
+                    f"'{names[position]}' comes from a parameter that the step trains, which its "
+                    "gradient would reach too late: compute it inside the loss function"
+                )
+
+    def hand_over(replay: Replay) -> None:
+        pairs = [(h.tensor, h.layout.logical_view(replay.outputs[k])) for h, k in held]
+        pairs += [(replay.values[i], replay.outputs[k]) for i, k in batch]
+        torch.autograd.backward([x for x, _ in pairs], [g.to(x) for x, g in pairs])
+
+    if batch:
+        recording.checks.append(check)
+    if held or batch:
+        recording.effects.append(hand_over)

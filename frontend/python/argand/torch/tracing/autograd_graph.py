@@ -1,0 +1,59 @@
+"""What `backward` would do, by the graph that autograd has built during the trace."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction
+
+from .custom_functions import Edge
+from .problems import Problems
+from .tensors import tensors_in
+from .values import Values
+
+
+def _flows(root: Any, served: Mapping[Any, Sequence[Edge]]) -> Iterator[Any]:
+    """The nodes to which a gradient comes, even one of zeros, and not None."""
+    pending, seen = [(root, True)], set()
+    while pending:
+        node, has_gradient = visit = pending.pop()
+        if node is None or visit in seen:
+            continue
+        seen.add(visit)
+        # A custom function is given zeros in the place of None.
+        has_gradient |= isinstance(node, BackwardCFunction)
+        if has_gradient:
+            yield node
+        for edge in node.next_functions:
+            pending.append((edge[0], has_gradient and (node not in served or edge in served[node])))
+
+
+def leaves_behind(
+    tensor: torch.Tensor, served: Mapping[Any, Sequence[Edge]] | None = None
+) -> list[torch.Tensor]:
+    """Those whose `.grad` the tensor's backward pass would set."""
+    if tensor.grad_fn is None:
+        return [tensor] if tensor.requires_grad else []
+    nodes = _flows(tensor.grad_fn, served or {})
+    leaves = (n.variable for n in nodes if isinstance(n, torch._C._functions.AccumulateGrad))
+    return [leaf for leaf in leaves if leaf.requires_grad]
+
+
+def check_saved_tensors(loss: torch.Tensor, values: Values, problems: Problems) -> None:
+    """Eager's backward pass would read what was written through `.data` after a tensor's use."""
+    memories = (values.alias_of(tensor).memory for tensor in values.tensors)
+    changed = {memory for memory in memories if memory.is_exposed and memory.writes}
+    for node in _flows(loss.grad_fn, {}) if changed else ():
+        for name in (n for n in dir(node) if n.startswith("_saved_") or n == "saved_tensors"):
+            saved = []
+            # Eager itself refuses a write that it has noticed.
+            with contextlib.suppress(RuntimeError):
+                saved = tensors_in(getattr(node, name))
+            for memory in changed & set(map(values.memory_if_met, saved)):
+                if node._sequence_nr() < memory.nodes_before_write:
+                    problems.add(
+                        "this changes a tensor that an earlier operation needs for its gradient, "
+                        "and `.data` hides that from autograd: change a clone",
+                        memory.line,
+                    )

@@ -1,0 +1,276 @@
+"""The account of what a trace reads from outer objects, and writes to them.
+
+An object is *outer* if it was there before the call: it is a class, a module or an argument, or was
+read from another outer object. Reads become guards. Writes are undone, for each call to repeat.
+"""
+
+import collections
+import functools
+import sys
+import types
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from argand import _runtime
+from argand._runtime import GuardKind
+from argand.torch._guards import ABSENT, Guard, guard
+from argand.torch._live import Live
+from argand.torch.tracing.problems import user_line
+from argand.torch.tracing.tensors import TracedTensor
+
+from .kinds import ATOMS, Code, code_of, container_base, elements_of, entries_of, is_a, proxied
+from .places import Attribute, Change, Contents, Item, Place, Tail
+
+# A module's tables, whose entries read as its attributes.
+_MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+@dataclass
+class _Outer:
+    value: Any
+    label: str
+    # Whether its keys are the names of attributes or variables.
+    is_namespace: bool = False
+    # The id of each object that it was found in, with its key there.
+    homes: set[tuple[int, Any]] = field(default_factory=set)
+
+
+@dataclass
+class _Watched:
+    """A container that is written to, or that code which is not followed may have changed."""
+
+    container: Any
+    before: Any
+    line: tuple[str, int]
+    written: dict[Any, Item] = field(default_factory=dict)
+    appended: list[Any] = field(default_factory=list)
+    is_read_whole: bool = False
+
+
+def _parts_of(value: Any) -> Any:
+    """What comes with an object, and can be used with no instruction that reads it."""
+    if is_a(value, (tuple, frozenset)):
+        return elements_of(value)
+    if is_a(value, types.FunctionType):
+        parts = [value.__defaults__, *(value.__kwdefaults__ or {}).values()]
+        if code_of(value) is not Code.WATCHED:
+            cells = value.__closure__ or ()
+            parts += [_runtime.observe(GuardKind.ATTRIBUTE, c, "cell_contents") for c in cells]
+        return parts
+    if is_a(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if is_a(value, property):
+        return [value.fget, value.fset]
+    if is_a(value, (staticmethod, classmethod, types.MethodType)):
+        return [value.__func__, getattr(value, "__self__", None)]
+    if is_a(value, (types.BuiltinMethodType, types.MethodWrapperType)):
+        return [value.__self__]
+    return ()
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._outer: dict[int, _Outer] = {}
+        # By kind, the id of what was read and the key: the guard's subject, its key and its label.
+        self._reads: dict[tuple[GuardKind, int, Any], tuple[Any, Any, str]] = {}
+        self._watched: dict[int, _Watched] = {}
+        self._attributes: dict[tuple[int, str], Change] = {}
+
+    def mark(self, value: Any, label: str, home: tuple[int, Any] | None = None) -> None:
+        """Declares the value outer."""
+        if type(value) in ATOMS or is_a(value, (TracedTensor, Live)) or value is sys.modules:
+            return
+        is_new = id(value) not in self._outer
+        if is_new:
+            self._outer[id(value)] = _Outer(value, label)
+        if home is not None:
+            self._outer[id(value)].homes.add(home)
+        if is_new:
+            self.mark(proxied(value), label)
+            is_indexed = is_a(value, tuple)
+            for i, part in enumerate(_parts_of(value)):
+                self.mark(part, f"{label}[{i}]" if is_indexed else label, (id(value), i))
+
+    def mark_namespace(self, table: dict[str, Any], label: str) -> None:
+        self._outer.setdefault(id(table), _Outer(table, label, is_namespace=True))
+
+    def is_outer(self, value: Any) -> bool:
+        return id(value) in self._outer
+
+    def label_of(self, value: Any) -> str:
+        return self._outer[id(value)].label
+
+    def homes_of(self, value: Any) -> Collection[tuple[int, Any]]:
+        return self._outer[id(value)].homes if self.is_outer(value) else ()
+
+    def was_read(self, value: Any) -> bool:
+        """Whether anything inside it was."""
+        return any(subject == id(value) for _, subject, _ in self._reads)
+
+    def read_item(self, container: Any, key: Any) -> None:
+        if watched := self._watched.get(id(container)):
+            if watched.appended:
+                self.read_contents(container)
+            if watched.is_read_whole or _index(container, key) in watched.written:
+                return
+        if (GuardKind.ITEM, id(container), key) not in self._reads:
+            label = self._label_item(container, key)
+            self._reads[GuardKind.ITEM, id(container), key] = container, key, label
+            self._found(container, key, _runtime.observe(GuardKind.ITEM, container, key))
+
+    def read_presence(self, table: Any, key: Any) -> None:
+        watched = self._watched.get(id(table))
+        if not (watched and key in watched.written):
+            self.read(GuardKind.PRESENCE, table, key, self._label_item(table, key))
+
+    def read_size(self, container: Any, only_emptiness: bool = False) -> None:
+        label = self.label_of(container)
+        if id(container) in self._watched:
+            self.read_contents(container)
+        elif only_emptiness:
+            self.read(GuardKind.EMPTINESS, container, None, label)
+        else:
+            length = functools.partial(container_base(container).__len__, container)
+            self.read_result(length, container, "length", f"len({label})")
+
+    def read_contents(self, container: Any) -> None:
+        """Code that is given a container may change it too."""
+        watched = self._watch(container)
+        if watched.is_read_whole:
+            return
+        watched.is_read_whole, label = True, self.label_of(container)
+        self.read(GuardKind.CONTENTS, container, None, label)
+        if is_a(container, collections.OrderedDict) and len(watched.before) > 1:
+            order = functools.partial(_order_of, container)
+            self.read_result(order, container, "order", f"the order of {label}")
+        for key, element in entries_of(watched.before):
+            if type(element) not in ATOMS:
+                self._found(container, key, element)
+            if type(key) not in ATOMS:
+                self.mark(key, f"a key of {label}")
+
+    def read_attribute(self, subject: Any, name: str, label: str) -> None:
+        if (id(subject), name) not in self._attributes:
+            self.read(GuardKind.ATTRIBUTE, subject, name, label)
+            value = _runtime.observe(GuardKind.ATTRIBUTE, subject, name)
+            self.mark(value, label, (id(subject), name))
+
+    def read_result(self, function: Callable[[], Any], about: Any, key: Any, label: str) -> None:
+        self._reads.setdefault((GuardKind.RESULT, id(about), key), (function, None, label))
+
+    def read(self, kind: GuardKind, subject: Any, key: Any, label: str) -> None:
+        self._reads.setdefault((kind, id(subject), key), (subject, key, label))
+
+    def write_item(self, container: Any, key: Any, owner: type | None = None) -> None:
+        """Comes before the write, as do the next two."""
+        if is_a(container, list) and id(container) not in self._watched:
+            self.read_size(container)
+        watched, key = self._watch(container), _index(container, key)
+        if watched.appended:
+            self.read_contents(container)
+        watched.written.setdefault(
+            key, Item(container, key, self._label_item(container, key), owner)
+        )
+
+    def write_attribute(self, subject: Any, name: str, label: str) -> None:
+        if (id(subject), name) not in self._attributes:
+            place = Attribute(subject, name, label)
+            was_read = (GuardKind.ATTRIBUTE, id(subject), name) in self._reads
+            change = Change(place, place.get(), ABSENT, was_read, user_line())
+            self._attributes[id(subject), name] = change
+
+    def append(self, container: Any, elements: list[Any]) -> None:
+        watched = self._watch(container)
+        watched.appended += elements
+        if watched.written:
+            self.read_contents(container)
+
+    def undo(self) -> list[Change]:
+        changes = list(self._attributes.values())
+        for change in changes:
+            change.new = change.place.get()
+            change.place.put(change.old)
+        for watched in self._watched.values():
+            changes += self._undo_in(watched)
+        return [c for c in changes if not (c.was_read and _runtime.is_same(c.old, c.new))]
+
+    def forget(self, place: Place) -> None:
+        """Leaves it to the caller to guard the value."""
+        if isinstance(place, Contents):
+            self.forget_all_of(place.subject)
+            return
+        kind = GuardKind.ITEM if isinstance(place, Item) else GuardKind.ATTRIBUTE
+        for key in _spellings(place.subject, place.key):
+            self._reads.pop((kind, id(place.subject), key), None)
+
+    def forget_attribute(self, subject: Any, name: str) -> None:
+        self._reads.pop((GuardKind.ATTRIBUTE, id(subject), name), None)
+
+    def forget_all_of(self, subject: Any) -> None:
+        self._reads = {key: read for key, read in self._reads.items() if key[1] != id(subject)}
+
+    def guards(self) -> list[Guard]:
+        """After the undoing."""
+        return [
+            guard(kind, *read)
+            for (kind, subject, key), read in self._reads.items()
+            if not (kind is GuardKind.PRESENCE and (GuardKind.ITEM, subject, key) in self._reads)
+        ]
+
+    def _watch(self, container: Any) -> _Watched:
+        if id(container) not in self._watched:
+            self._watched[id(container)] = _Watched(container, elements_of(container), user_line())
+        return self._watched[id(container)]
+
+    def _undo_in(self, watched: _Watched) -> list[Change]:
+        container, before = watched.container, watched.before
+        whole = Contents(container, None, self.label_of(container))
+        if watched.is_read_whole or watched.appended:
+            now = whole.get()
+            if _are_same(before, now) and watched.is_read_whole:
+                return []
+            whole.put(before)
+            if watched.is_read_whole:
+                return [Change(whole, before, now, True, watched.line)]
+            tail = Tail(container, None, whole.label)
+            return [Change(tail, [], watched.appended, False, watched.line)]
+        changes = []
+        for key, place in watched.written.items():
+            old = _runtime.observe(GuardKind.ITEM, before, key)
+            keys = _spellings(container, key)
+            was_read = any((GuardKind.ITEM, id(container), k) in self._reads for k in keys)
+            changes.append(Change(place, old, place.get(), was_read, watched.line))
+            place.put(old)
+        return changes
+
+    def _found(self, container: Any, key: Any, value: Any) -> None:
+        if type(key) is str and key in _MODULE_TABLES and is_a(value, dict):
+            self.mark_namespace(value, self.label_of(container))
+        self.mark(value, self._label_item(container, key), (id(container), _index(container, key)))
+
+    def _label_item(self, container: Any, key: Any) -> str:
+        outer = self._outer[id(container)]
+        if outer.is_namespace:
+            return f"{outer.label}.{key}".removeprefix(".")
+        is_plain = type(key) in ATOMS or (type(key) is tuple and {*map(type, key)} <= ATOMS)
+        return f"{outer.label}[{repr(key) if is_plain else type(key).__name__}]"
+
+
+def _index(container: Any, key: Any) -> Any:
+    return key + list.__len__(container) if is_a(container, list) and key < 0 else key
+
+
+def _spellings(container: Any, key: Any) -> list[Any]:
+    return [key, key - list.__len__(container)] if is_a(container, list) else [key]
+
+
+def _order_of(table: Any) -> tuple[int, ...]:
+    return tuple(map(id, collections.OrderedDict.keys(table)))
+
+
+def _are_same(a: Any, b: Any) -> bool:
+    def flat(elements: Any) -> tuple[Any, ...]:
+        return tuple(elements.items() if isinstance(elements, dict) else elements)
+
+    return _runtime.is_same(flat(a), flat(b))

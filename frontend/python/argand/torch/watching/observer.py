@@ -1,0 +1,259 @@
+"""Sees each instruction of the traced code just before it runs, with its operands."""
+
+import contextlib
+import contextvars
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from argand import _runtime
+from argand.torch import _live
+from argand.torch._live import Live
+from argand.torch.tracing import Trace, TraceError
+from argand.torch.tracing.custom_functions import run_backward
+from argand.torch.tracing.recorder import Recorder
+
+from . import frames
+from .bytecode import Instruction, instructions_of
+from .calls import Calls
+from .kinds import ATOMS, Code, code_in, is_a, is_within
+from .ledger import Ledger
+from .objects import Batch, Depth, Objects
+from .pytorch_calls import UNSEEN, PyTorchCalls, invoke, map_nested
+
+# What these call is the user's, whoever has called them.
+_OPENERS = {invoke.__code__, run_backward.__code__}
+# What these call is not.
+_CLOSERS = {UNSEEN, Recorder.__torch_dispatch__.__code__}
+# A module's code runs only once in eager too.
+_IMPORTING = ("importlib._bootstrap", "_frozen_importlib")
+
+
+class _Site:
+    """An instruction in a running frame."""
+
+    __slots__ = ("frame", "first", "slots", "name")
+
+    def __init__(self, frame: FrameType, first: int, instruction: Instruction) -> None:
+        self.frame, self.first = frame, first
+        self.slots, self.name = instruction.slots, instruction.name
+
+    def operands(self) -> list[Any]:
+        return [frames.read(self.first, slot) for slot in self.slots]
+
+    def replace(self, position: int, value: Any) -> Any:
+        frames.write(self.first, self.slots[position], value)
+        return value
+
+    def pinned(self, *positions: int) -> list[Any]:
+        """The operands, after live ones have given way to their values. By default all do."""
+        operands = self.operands()
+        for i in positions or range(len(operands)):
+            if type(operands[i]) is Live:
+                operands[i] = self.replace(i, _live.pin(operands[i]))
+        return operands
+
+
+class Observer:
+    def __init__(self, ledger: Ledger, trace: Trace, batch: Batch) -> None:
+        if not frames.IS_SUPPORTED:
+            raise TraceError("Argand cannot trace on this version of Python: use 3.10 to 3.15")
+        self._ledger = ledger
+        self._objects = Objects(ledger, trace.problems, batch)
+        self.pytorch = PyTorchCalls(ledger, self._objects, trace)
+        self.calls = Calls(ledger, self._objects, self.pytorch)
+        # Whether C has turned a Live away, which the code may then have caught.
+        self.has_rejected_live = False
+        self._problems = trace.problems
+        self._kinds: dict[int, tuple[Code, CodeType]] = {}
+        self._own_cells: dict[int, types.CellType] = {}
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Follows what this thread calls by way of `invoke`."""
+        before, context = sys.gettrace(), contextvars.copy_context()
+        # Python 3.12 announces instructions only if some frame had asked when tracing began.
+        sys._getframe().f_trace_opcodes = True
+        sys.settrace(self._enter)
+        try:
+            yield
+        finally:
+            was_following = sys.gettrace() == self._enter
+            sys.settrace(before)
+            self._objects.check_buffers()
+            self._check_context(context)
+        if not was_following and not self._problems:
+            self._problems.add("the code was not followed to its end, as happens under a debugger")
+
+    def _check_context(self, before: contextvars.Context) -> None:
+        for variable, value in contextvars.copy_context().items():
+            if variable in before and not _runtime.is_same(before[variable], value):
+                variable.set(before[variable])
+            elif variable in before or not self._ledger.is_outer(variable):
+                continue
+            self._problems.add(f"leaves the context variable '{variable.name}' changed: reset it")
+
+    def _enter(self, frame: FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if (known := self._kinds.get(id(code))) is None:
+            module = str(frame.f_globals.get("__name__"))
+            kind = Code.TRUSTED if is_within(module, _IMPORTING) else code_in(module)
+            known = self._kinds[id(code)] = kind, code
+        if known[0] is Code.TRUSTED or not self._is_for_the_user(frame, known[0]):
+            return None
+        self._ledger.mark_namespace(frame.f_globals, "")
+        frame.f_trace = _Follower(self, instructions_of(code), frames.first_slot(frame))
+        frame.f_trace_lines, frame.f_trace_opcodes = False, True
+        return frame.f_trace
+
+    def _is_for_the_user(self, frame: FrameType, kind: Code) -> bool:
+        caller = frame.f_back
+        while caller is not None:
+            if type(caller.f_trace) is _Follower or caller.f_code in _OPENERS:
+                return True
+            if kind is Code.HELPER or caller.f_code in _CLOSERS:
+                return False
+            if is_within(str(caller.f_globals.get("__name__")), _IMPORTING):
+                return False
+            caller = caller.f_back
+        return False
+
+    def read_global(self, site: _Site) -> None:
+        if site.name in site.frame.f_globals:
+            self._ledger.read_item(site.frame.f_globals, site.name)
+
+    def write_global(self, site: _Site) -> None:
+        frame = site.frame
+        is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        if is_function or frame.f_locals is frame.f_globals:
+            self._ledger.write_item(frame.f_globals, site.name)
+
+    def make_function(self, site: _Site) -> None:
+        self._own_cells |= {id(c): c for c in site.operands() if type(c) is types.CellType}
+
+    def read_cell(self, site: _Site) -> None:
+        if id(cell := site.operands()[0]) not in self._own_cells:
+            self._ledger.read_attribute(cell, "cell_contents", site.name)
+
+    def write_cell(self, site: _Site) -> None:
+        if id(cell := site.operands()[0]) not in self._own_cells:
+            self._ledger.write_attribute(cell, "cell_contents", site.name)
+
+    def read_attribute(self, site: _Site) -> None:
+        if type(subject := site.pinned()[0]) not in ATOMS:
+            self._objects.read_attribute(subject, site.name)
+
+    def read_of_super(self, site: _Site) -> None:
+        subject = site.operands()[0]
+        cls = subject if is_a(subject, type) else type(subject)
+        self._objects.look_up(cls, site.name, all_bases=True)
+
+    def write_attribute(self, site: _Site) -> None:
+        self._objects.write_attribute(site.pinned()[0], site.name)
+
+    def read_item(self, site: _Site) -> None:
+        self._objects.read_item(*self._with_plain_key(site, 0))
+
+    def write_item(self, site: _Site) -> None:
+        container, key = self._with_plain_key(site, 1)
+        value = site.operands()[0]
+        if type(value) is Live and is_a(container, torch.Tensor):
+            value = site.replace(0, _live.as_tensor(value, [container]))
+        self._objects.write_item(container, key, value)
+
+    def _with_plain_key(self, site: _Site, position: int) -> tuple[Any, Any]:
+        container, key = site.pinned(position, position + 1)[position:]
+        if (plain := map_nested(_live.pin, key)) is not key:
+            site.replace(position + 1, plain)
+        return container, plain
+
+    def contains(self, site: _Site) -> None:
+        key, container = site.pinned()
+        self._objects.read_presence(container, key)
+
+    def test(self, site: _Site) -> None:
+        value = site.operands()[0]
+        if type(value) not in ATOMS and not is_a(value, (Live, torch.Tensor)):
+            self._objects.read_size(value, only_emptiness=True)
+
+    def iterate(self, site: _Site) -> None:
+        for operand in site.pinned():
+            self._objects.use(operand, Depth.ELEMENTS)
+
+    def use(self, site: _Site) -> None:
+        self._objects.use(tuple(site.pinned()), Depth.NESTED_ELEMENTS)
+
+    def take_apart(self, site: _Site) -> None:
+        self._objects.use(site.pinned()[0], Depth.EVERYTHING)
+
+    def operate(self, site: _Site) -> None:
+        operands = site.operands()
+        tensors = [x for x in operands if is_a(x, torch.Tensor)]
+        for i, operand in enumerate(operands):
+            if type(operand) is Live:
+                # A tensor would turn it away, and `x += w` would then not write to x.
+                if tensors:
+                    site.replace(i, _live.as_tensor(operand, tensors))
+                elif any(type(x) is not Live and type(x) not in ATOMS for x in operands):
+                    site.pinned(i)
+            elif type(operand) not in ATOMS:
+                self._objects.use(operand, Depth.NESTED_ELEMENTS)
+
+    def compare_identity(self, site: _Site) -> None:
+        a, b = site.operands()
+        if Live in (type(a), type(b)) and a.__class__ is b.__class__:
+            site.pinned()
+        elif is_a(a, torch.Tensor) and is_a(b, torch.Tensor):
+            self._objects.batch.note_comparison(a, b)
+
+    def call(self, site: _Site) -> None:
+        position, callee, operands = _callee_at(site)
+        if replacement := self.calls.replacement_for(callee, operands):
+            site.replace(position, replacement)
+
+    def call_unpacking(self, site: _Site) -> None:
+        position, callee, packed = _callee_at(site)
+        for each in packed:
+            self._objects.use(each, Depth.ELEMENTS)
+        are_known = all(type(each) in (tuple, list, dict) for each in packed)
+        parts = (each.values() if type(each) is dict else each for each in packed)
+        operands = [x for part in parts for x in part] if are_known else [packed]
+        if replacement := self.calls.replacement_for(callee, operands):
+            site.replace(position, replacement)
+
+
+def _callee_at(site: _Site) -> tuple[int, Any, list[Any]]:
+    """Before the arguments come the function and its `self`, or the function and an empty slot."""
+    (position, callee), *rest = [p for p in enumerate(site.operands()) if p[1] is not frames.EMPTY]
+    if type(callee) is Live:
+        callee = site.pinned(position)[position]
+    return position, callee, [operand for _, operand in rest]
+
+
+class _Follower:
+    """The trace function of one frame."""
+
+    __slots__ = ("_observer", "_instructions", "_first")
+
+    def __init__(
+        self, observer: Observer, instructions: dict[int, Instruction], first: int
+    ) -> None:
+        self._observer, self._instructions, self._first = observer, instructions, first
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "opcode":
+            if instruction := self._instructions.get(frame.f_lasti):
+                act: Callable[[_Site], None] = getattr(self._observer, instruction.action.value)
+                act(_Site(frame, self._first, instruction))
+        elif event == "return":
+            # A generator may go on after the trace, or on behalf of another caller.
+            frame.f_trace = None
+            return None
+        elif event == "exception" and argument[0] is TypeError and "Live" in str(argument[1]):
+            self._observer.has_rejected_live = True
+        return self

@@ -1,0 +1,337 @@
+"""Calls into PyTorch that the tracer below would not see, or would see too late."""
+
+import contextlib
+import functools
+import inspect
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from argand import _runtime
+from argand.torch import _live
+from argand.torch._live import Live
+from argand.torch.tracing import Trace, TracedTensor
+from argand.torch.tracing.tensors import NO_MEMORY, tensors_in
+
+from .kinds import Code, code_in, is_a, is_within, package_of
+from .ledger import Ledger
+from .objects import Depth, Objects
+
+Function = Callable[..., Any]
+
+# Each number that these take by position, or by one of the keywords, may be a tensor instead.
+_TAKE_TENSORS = set(
+    "add sub subtract rsub mul multiply div divide true_divide floor_divide remainder fmod pow lt "
+    "le gt ge eq ne where clamp clip clamp_min clamp_max masked_fill fill lerp xlogy".split()
+)
+_OPERAND_KEYWORDS = {"other", "exponent", "min", "max", "value", "weight"}
+# The position of the value that these fill their result with.
+_FILLS = {"full": 1, "full_like": 1, "new_full": 2}
+# The position of the nested lists that these read, with no operation for any tensor inside.
+_CONSTRUCTORS = {"tensor": 0, "as_tensor": 0, "asarray": 0, "new_tensor": 1, "new": 1}
+# These give their arguments to the user's own functions.
+_PASS_ON = ("torch.autograd.function.", "torch._functorch.", "torch.utils.")
+
+_DRAWS = "the generator's state is not followed: seed it, or fork it, around the call of the step"
+_REFUSED: dict[Any, str] = {
+    **dict.fromkeys((torch.manual_seed, torch.seed, torch.random.fork_rng), _DRAWS),
+    **dict.fromkeys((torch.get_rng_state, torch.set_rng_state, torch.initial_seed), _DRAWS),
+    **dict.fromkeys((torch.cuda.manual_seed, torch.cuda.manual_seed_all, torch.cuda.seed), _DRAWS),
+    **dict.fromkeys((torch.cuda.get_rng_state, torch.cuda.set_rng_state), _DRAWS),
+    **dict.fromkeys((torch.from_dlpack, torch.to_dlpack, torch.frombuffer), NO_MEMORY),
+    **dict.fromkeys(
+        (torch.Tensor.untyped_storage, torch.Tensor.storage, torch.Tensor.data_ptr), NO_MEMORY
+    ),
+    torch.from_file: "a file is not read again on each call: pass its contents in the batch",
+}
+# Importing PyTorch's compiler wraps some of them.
+_REFUSED = {inspect.unwrap(function): reason for function, reason in _REFUSED.items()}
+_WITH_RULES = {*_REFUSED, torch.Tensor._make_subclass, torch.Tensor.as_subclass}
+_METHODS_WITH_RULES = {"as_subclass", "untyped_storage", "data_ptr"}
+_GETTERS = ("get_", "is_", "are_")
+# The trace itself decides these.
+_NOT_SETTINGS = {"is_grad_enabled", "is_inference_mode_enabled", "_get_tracing_state"}
+
+
+def _reason_against(function: Any) -> str | None:
+    if getattr(function, "__module__", None) == "torch.cuda.memory":
+        return "the step's own use of memory comes later: call it between steps"
+    return _REFUSED.get(inspect.unwrap(function) if hasattr(function, "__globals__") else function)
+
+
+def invoke(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A call on behalf of watched code. The Observer knows this function's frames."""
+    return function(*args, **kwargs)
+
+
+def _run_unseen(function: Function) -> Any:
+    """The Observer does not follow what this calls."""
+    return function()
+
+
+UNSEEN = _run_unseen.__code__
+
+
+def map_nested(
+    function: Function, value: Any, depth: int | None = None, always_copy: bool = False
+) -> Any:
+    """Goes through plain tuples, lists and dicts. One in which nothing changes stays itself."""
+    if type(value) not in (tuple, list, dict) or depth == 0:
+        return function(value)
+    old = list(value.values() if type(value) is dict else value)
+    new = [map_nested(function, x, depth and depth - 1, always_copy) for x in old]
+    if not always_copy and all(a is b for a, b in zip(old, new, strict=True)):
+        return value
+    return dict(zip(value, new, strict=True)) if type(value) is dict else type(value)(new)
+
+
+def _is_dynamic(value: Any) -> bool:
+    if is_a(value, (tuple, list)):
+        return any(map(_is_dynamic, value))
+    return is_a(value, (Live, torch.Tensor))
+
+
+def _blank(value: Any) -> Any:
+    """Nested lists of the same shape and types, with zeros for what is not known yet."""
+    if is_a(value, (tuple, list)):
+        return [_blank(x) for x in value]
+    if is_a(value, torch.Tensor):
+        return torch.zeros(value.shape, dtype=value.dtype, device="cpu")
+    return value.__class__(0) if type(value) is Live and _live.is_number(value) else value
+
+
+def _assemble(value: Any, like: torch.Tensor) -> torch.Tensor:
+    value = _live.as_tensor(value, [like])
+    if is_a(value, torch.Tensor):
+        return value.detach().to(like, copy=True).reshape(())
+    if _is_dynamic(value):
+        return torch.stack([_assemble(x, like) for x in value])
+    return torch.tensor(value, dtype=like.dtype, device=like.device)
+
+
+class PyTorchCalls:
+    def __init__(self, ledger: Ledger, objects: Objects, trace: Trace) -> None:
+        self._ledger, self._objects, self._trace = ledger, objects, trace
+        # TorchScript's constants are tensors that no Python code has read.
+        self.is_in_script = False
+        self._shared: dict[int, torch.Tensor] = {}
+
+    def has_rule(self, function: Any) -> bool:
+        if is_a(function, type):
+            return type(function).__name__ == "tensortype" or function is torch.Tensor
+        if is_a(function, types.FunctionType):
+            return _reason_against(function) is not None
+        kinds = types.BuiltinFunctionType, types.MethodDescriptorType
+        return is_a(function, kinds) and function in _WITH_RULES
+
+    def is_operation(self, function: Any, operands: Sequence[Any]) -> bool:
+        """Whether the tracer sees all that the call does with these tensors and constants."""
+        if is_a(function, types.FunctionType):
+            return package_of(function.__globals__.get("__name__")) == "torch"
+        owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+        is_method = owner is torch._C.TensorBase
+        is_bound = is_a(owner, torch.Tensor) and function.__name__ not in _METHODS_WITH_RULES
+        has_tensor = any(is_a(x, torch.Tensor) for x in operands)
+        is_native = is_a(function, types.BuiltinFunctionType) and has_tensor
+        return is_method or is_bound or (is_native and package_of(function.__module__) == "torch")
+
+    def call(self, function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        owner = getattr(function, "__self__", None)
+        if is_a(owner, torch.Tensor):
+            function, args = getattr(torch.Tensor, name), (owner, *args)
+        if self.has_rule(function) and (reason := _reason_against(function)):
+            raise self._objects.refuse(f"calls {name}, but {reason}")
+        if name in ("_make_subclass", "as_subclass"):
+            return self._as_subclass(name, *args, **kwargs)
+        if is_a(owner, torch.Generator) or (args and is_a(args[0], torch.Generator)):
+            raise self._objects.refuse(f"uses a generator, but {_DRAWS}")
+        if name == "from_numpy" or name in _CONSTRUCTORS or self.has_rule(function):
+            return self._construct(function, name, args, kwargs)
+        self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS, is_trusted=True)
+        if is_a(function, (torch._C.ScriptMethod, torch._C.ScriptFunction)):
+            return self._call_script(function, args, kwargs)
+        if not (is_a(function, (types.FunctionType, type)) or tensors_in((args, kwargs))):
+            self._note_setting(function, name, args, kwargs)
+        if len(args) > _FILLS.get(name, len(args)) and type(args[_FILLS[name]]) is Live:
+            return self._fill(function, _FILLS[name], args, kwargs)
+        if name.strip("_") in _TAKE_TENSORS:
+            args, kwargs = self._with_tensors(name, args, kwargs)
+        module = getattr(function, "__globals__", {}).get("__name__", "")
+        if not (is_within(module, _PASS_ON) and code_in(module) is Code.TRUSTED):
+            args, kwargs = map_nested(_live.pin, (args, kwargs))
+        return invoke(function, args, kwargs)
+
+    def call_cached(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A function under `lru_cache` runs for real, since eager code will share its result."""
+        args, kwargs = map_nested(_live.pin, (args, kwargs))
+        if not self._ledger.is_outer(function) or function.cache_parameters()["maxsize"] == 0:
+            return invoke(function, args, kwargs)
+        name = function.__name__
+        if any(is_a(x, TracedTensor) for x in tensors_in((args, kwargs))):
+            raise self._objects.refuse(
+                f"gives a tensor to '{name}', whose cache would keep it: call `{name}.__wrapped__`"
+            )
+        call = functools.partial(function, *args, **kwargs)
+        with self._trace.suspended(), _StaleReads(self._trace, self._objects, name):
+            result = _run_unseen(call)
+        plain = [x for x in (*args, *kwargs.values()) if isinstance(x, (int, float, str))]
+        label = f"{name}({', '.join(map(repr, plain))})"
+        self._ledger.read_result(call, function, (args, *kwargs.items()), label)
+        self._ledger.mark(result, label)
+        return result
+
+    def _note_setting(self, function: Any, name: str, args: Any, kwargs: Any) -> None:
+        if name.lstrip("_").startswith("set_"):
+            raise self._objects.refuse(
+                f"changes a setting of PyTorch's with {name}, which a compiled step would not "
+                "repeat: change it between calls"
+            )
+        if name.lstrip("_").startswith(_GETTERS) and name not in _NOT_SETTINGS and not kwargs:
+            read = functools.partial(function, *args)
+            if _runtime.is_same(read(), read()):
+                self._ledger.read_result(read, function, args, f"torch.{name}()")
+
+    def _with_tensors(self, name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        operands = [*args, *(x for key, x in kwargs.items() if key in _OPERAND_KEYWORDS)]
+        beside = [x for x in operands if is_a(x, torch.Tensor)]
+        if name in ("where", "masked_fill", "masked_fill_"):
+            beside = beside[1:] if name == "where" else beside[:1]
+        if not beside or not any(type(x) is Live for x in operands):
+            return args, kwargs
+
+        def convert(value: Any) -> Any:
+            value = _live.as_tensor(value, beside)
+            # These take two tensors or two numbers.
+            if name.startswith(("clamp", "clip")) and isinstance(value, (int, float)):
+                dtype = torch.result_type(beside[0], value)
+                return torch.full((), value, dtype=dtype, device=beside[0].device)
+            return value
+
+        named = {k: convert(x) if k in _OPERAND_KEYWORDS else x for k, x in kwargs.items()}
+        return [convert(x) for x in args], named
+
+    def _fill(self, function: Function, position: int, args: Any, kwargs: dict[str, Any]) -> Any:
+        value, flag = args[position], kwargs.pop("requires_grad", False)
+        blank = (*args[:position], value.__class__(0), *args[position + 1 :])
+        result = function(*map_nested(_live.pin, blank), **kwargs)
+        return result.fill_(_live.as_tensor(value, [result])).requires_grad_(flag)
+
+    def _construct(self, function: Function, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        position = _CONSTRUCTORS.get(name, 0)
+        if len(args) == position and (key := next((k for k in ("data", "obj") if k in kwargs), "")):
+            args = (*args, kwargs.pop(key))
+        data = args[position] if len(args) > position else None
+        if (
+            _is_shareable(data)
+            and self._ledger.is_outer(data)
+            and name in ("from_numpy", *_CONSTRUCTORS)
+        ):
+            shared = self._share(data)
+            if name == "from_numpy":
+                return shared.detach()
+            if name in ("as_tensor", "asarray"):
+                return function(shared.detach(), *args[1:], **kwargs)
+            kwargs.setdefault("dtype", args[0].dtype if position else shared.dtype)
+            device = kwargs.get("device") or (args[0].device if position else None)
+            copy = shared.to(device, kwargs["dtype"], copy=True)
+            return copy.requires_grad_(kwargs.get("requires_grad", False))
+        self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS)
+        is_size = type(data) is Live and (name == "new" or name not in _CONSTRUCTORS)
+        if is_a(data, torch.Tensor) or is_size or not _is_dynamic(data):
+            return invoke(function, *map_nested(_live.pin, (args, kwargs)))
+        # PyTorch's own checks the shape, and chooses the dtype.
+        flag = kwargs.pop("requires_grad", False)
+        with self._trace.suspended():
+            blank = _blank(data)
+        like = function(*args[:position], blank, *args[position + 1 :], **kwargs)
+        return _assemble(data, like).requires_grad_(flag)
+
+    def _share(self, array: Any) -> torch.Tensor:
+        """The step reads the array where it lies, so new contents need no new trace."""
+        label = self._ledger.label_of(array)
+        self._ledger.read_result(functools.partial(_place_of, array), array, "place", label)
+        if id(array) not in self._shared:
+            with self._trace.suspended():
+                self._shared[id(array)] = torch.from_numpy(array)
+            self._ledger.mark(self._shared[id(array)], label)
+        return self._shared[id(array)]
+
+    def _as_subclass(self, name: str, first: Any, second: Any, *flags: bool, **named: Any) -> Any:
+        cls, tensor = (first, second) if name == "_make_subclass" else (second, first)
+        if cls not in (torch.Tensor, torch.nn.Parameter):
+            raise self._objects.refuse(
+                f"makes a {cls.__name__}, but subclasses of Tensor are not followed: "
+                "use a plain tensor"
+            )
+        if name == "as_subclass":
+            result = tensor.view_as(tensor)
+        else:
+            result = tensor.detach().requires_grad_(any((*flags[:1], named.get("require_grad"))))
+        if cls is torch.nn.Parameter:
+            result._is_param = True
+        return result
+
+    def _call_script(self, method: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        read = functools.partial(_attributes_of, getattr(method, "owner", None))
+        self._ledger.read_result(read, method, None, f"an attribute of the script {method.name}")
+        self._ledger.mark(before := read(), f"the script {method.name}")
+        with self._in_script():
+            result = invoke(method, *map_nested(_live.pin, (args, kwargs)))
+        if not _runtime.is_same(read(), before):
+            raise self._objects.refuse(
+                "calls a script that assigns its module's attributes: use the plain module"
+            )
+        return result
+
+    @contextlib.contextmanager
+    def _in_script(self) -> Iterator[None]:
+        was, self.is_in_script = self.is_in_script, True
+        try:
+            yield
+        finally:
+            self.is_in_script = was
+
+
+def _is_shareable(value: Any) -> bool:
+    if (type(value).__module__, type(value).__name__) != ("numpy", "ndarray"):
+        return False
+    is_plain = value.dtype.isnative and value.dtype.kind in "bifc" and value.flags.writeable
+    return bool(is_plain and value.size and min(value.strides, default=0) >= 0)
+
+
+def _place_of(array: Any) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides, array.dtype.str
+
+
+def _attributes_of(script: Any) -> tuple[Any, ...]:
+    found = torch._C._jit_debug_module_iterators(script)["named_attributes_r"] if script else ()
+    return tuple(map(_frozen, found))
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, (list, tuple, dict)):
+        return tuple(map(_frozen, value.items() if isinstance(value, dict) else value))
+    return None if isinstance(value, torch._C.ScriptModule) else value
+
+
+class _StaleReads(TorchDispatchMode):  # type: ignore[misc]
+    """Real code must not read a tensor whose new value is only in the graph."""
+
+    def __init__(self, trace: Trace, objects: Objects, name: str) -> None:
+        super().__init__()
+        self._trace, self._objects, self._name = trace, objects, name
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(map(self._trace.values.has_written, tensors_in((args, kwargs)))):
+            raise self._objects.refuse(
+                f"'{self._name}' is cached, but reads a tensor that the step has computed or "
+                "changed: call it once before the step"
+            )
+        return op(*args, **(kwargs or {}))
