@@ -81,7 +81,8 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
   if (options.output.empty() && options.report.empty()) {
     return InvalidArgument("-o must name the artifact to write");
   }
-  if (options.output == options.report) return InvalidArgument("-o and --report name one file");
+  if (options.output == options.report || AreOneFile(options.output, options.report))
+    return InvalidArgument("-o and --report name one file");
   ARGAND_ASSIGN_OR_RETURN(const Precision precision, ParsePrecision(options.precision));
   return CompileOptions{.target = cuda ? DeviceKind::kCuda : DeviceKind::kCpu,
                         .architecture = cuda ? options.cuda_arch : options.cpu_arch,
@@ -96,6 +97,15 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
 
 absl::Status Compile(const std::string& input, const std::string& output, const std::string& page,
                      const CompileOptions& options) {
+  // Paths are checked before the compile, which may take minutes. They may lie among the dumps.
+  if (std::error_code ignored; !options.dump_dir.empty()) {
+    std::filesystem::create_directories(options.dump_dir, ignored);
+  }
+  for (const std::string& path : {output, page}) {
+    if (AreOneFile(path, input))
+      return InvalidArgument("writing ", path, " would replace the input");
+    if (!path.empty()) ARGAND_RETURN_IF_ERROR(CheckWritable(path));
+  }
   IrFile file;
   ARGAND_RETURN_IF_ERROR(file.Read(input, codegen::RegisterDialects));
   if (page.empty()) {

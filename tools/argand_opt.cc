@@ -34,6 +34,8 @@ int Run(const std::string& input, const std::string& output, mlir::DialectRegist
     return mlir::asMainReturnCode(
         mlir::MlirOptMain(llvm::outs(), std::move(buffer), registry, config));
   }
+  if (const absl::Status writable = CheckWritable(output); !writable.ok())
+    return ExitCode(writable);
   std::string result;
   llvm::raw_string_ostream stream(result);
   if (failed(mlir::MlirOptMain(stream, std::move(buffer), registry, config))) return 1;

@@ -87,6 +87,47 @@ TEST(FileTest, AnInterruptLeavesOneWholeFile) {
   }
 }
 
+TEST(FileTest, CheckingAPathForeseesFailuresAndLeavesNoTrace) {
+  const ScratchDirectory directory;
+  ASSERT_OK(WriteFileAtomically(directory / "file", "old"));
+  ASSERT_EQ(mkfifo((directory / "fifo").c_str(), 0600), 0);
+  std::filesystem::create_symlink("missing/file", directory / "link");
+  for (const char* name : {"file", "new", "fifo"}) EXPECT_OK(CheckWritable(directory / name, 100));
+  for (const std::string& path :
+       {directory.path(), directory / "new/", directory / "link", directory / "file/below",
+        directory / std::string(300, 'x'), std::string("/dev/fd/999")}) {
+    EXPECT_THAT(CheckWritable(path), FailsWith("cannot write " + path));
+    EXPECT_EQ(CheckWritable(path), WriteFileAtomically(path, "new"));
+  }
+  EXPECT_THAT(CheckWritable(directory / "new", INT64_MAX), FailsWith("No space left"));
+  EXPECT_EQ(*ReadFile(directory / "file"), "old");
+  EXPECT_EQ(CountFiles(directory), 3);
+}
+
+TEST(FileTest, CheckingAPathFindsAFolderThatIsReadOnly) {
+  const ScratchDirectory directory;
+  std::filesystem::permissions(directory.path(), std::filesystem::perms(0555));
+  // Root may write anywhere.
+  constexpr uid_t kNobody = 65534;
+  const uid_t user = geteuid();
+  ASSERT_EQ(seteuid(user == 0 ? kNobody : user), 0);
+  const absl::Status status = CheckWritable(directory / "new");
+  ASSERT_EQ(seteuid(user), 0);
+  EXPECT_THAT(status, FailsWith("Permission denied"));
+}
+
+TEST(FileTest, FindsOneFileUnderTwoNames) {
+  const ScratchDirectory directory;
+  std::filesystem::create_symlink("file", directory / "link");
+  std::filesystem::create_directory_symlink(".", directory / "here");
+  for (const bool exists : {false, true}) {
+    if (exists) ASSERT_OK(WriteFileAtomically(directory / "file", ""));
+    EXPECT_TRUE(AreOneFile(directory / "file", directory / "here/link"));
+    EXPECT_FALSE(AreOneFile(directory / "file", directory / "other"));
+  }
+  EXPECT_FALSE(AreOneFile("/dev/null", "/dev/null"));
+}
+
 TEST(FileTest, AFailedWriteKeepsTheOldContents) {
   const ScratchDirectory directory;
   ASSERT_OK(WriteFileAtomically(directory / "file", "old"));
