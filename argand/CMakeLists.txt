@@ -4,8 +4,9 @@ argand_library(argand MLIR
   PRIVATE absl::str_format argand_codegen argand_progress_bar argand_report)
 
 argand_library(argand_gradcheck MLIR
-  SOURCES gradcheck.cc gradcheck/check.cc gradcheck/function.cc gradcheck/point.cc
+  SOURCES gradcheck.cc gradcheck/check.cc gradcheck/function.cc gradcheck/memory.cc
+          gradcheck/point.cc
   PUBLIC argand_frontend
-  PRIVATE absl::str_format argand_interpreter argand_passes)
+  PRIVATE absl::str_format argand_interpreter argand_passes argand_runtime)
 
 argand_library(argand_progress_bar SOURCES progress_bar.cc)

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Pass/PassManager.h"
 
+#include "argand/gradcheck/memory.h"
 #include "argand/gradcheck/point.h"
 #include "ir/diagnostics.h"
 #include "ir/signature.h"
@@ -179,20 +180,33 @@ class Comparison {
   std::vector<Probe> probes_;
 };
 
-absl::StatusOr<int64_t> CheckEntry(mlir::func::FuncOp entry, const GradcheckOptions& options) {
-  ARGAND_ASSIGN_OR_RETURN(Function function, Function::Of(entry));
-  ARGAND_ASSIGN_OR_RETURN(Arrays point, ChoosePoint(entry, function, options));
+// The entry point, and its derivatives up to `order`.
+absl::StatusOr<std::vector<Function>> FunctionsOf(mlir::func::FuncOp entry, int64_t order) {
+  std::vector<Function> functions;
+  ARGAND_ASSIGN_OR_RETURN(functions.emplace_back(), Function::Of(entry));
+  while (std::ssize(functions) <= order) {
+    ARGAND_ASSIGN_OR_RETURN(Function derivative, functions.back().Derivative());
+    ARGAND_RETURN_IF_ERROR(CheckFitsInMemory(functions.back(), derivative));
+    functions.push_back(std::move(derivative));
+  }
+  return functions;
+}
+
+absl::StatusOr<int64_t> CheckEntry(mlir::func::FuncOp entry, const std::vector<Function>& functions,
+                                   const GradcheckOptions& options) try {
+  ARGAND_ASSIGN_OR_RETURN(Arrays point, ChoosePoint(entry, functions.front(), options));
   int64_t total = 0;
   for (int64_t order = 1; order <= options.order; ++order) {
-    ARGAND_ASSIGN_OR_RETURN(Function derivative, function.Derivative());
-    Comparison comparison(function, std::move(point), options);
-    const absl::StatusOr<int64_t> count = comparison.Run(derivative);
+    Comparison comparison(functions[order - 1], std::move(point), options);
+    const absl::StatusOr<int64_t> count = comparison.Run(functions[order]);
     if (!count.ok()) return WithContext(count.status(), absl::StrCat("order ", order));
     total += *count;
     point = comparison.NextPoint();
-    function = std::move(derivative);
   }
   return total;
+} catch (const std::bad_alloc&) {
+  // The process may have a lower limit than the machine, as from `ulimit -v`.
+  return absl::ResourceExhaustedError("the check does not fit in memory");
 }
 
 absl::Status CheckOptions(mlir::ModuleOp module, const GradcheckOptions& options) {
@@ -222,9 +236,16 @@ absl::StatusOr<int64_t> Check(mlir::ModuleOp module, const GradcheckOptions& opt
   if (failed(ir::VerifyEntryPoints(module)) || failed(passes.run(*wide))) return errors.status();
   ARGAND_RETURN_IF_ERROR(CheckOptions(module, options));
 
-  int64_t total = 0;
+  // All come first, so that an entry point that cannot fit is refused at once.
+  std::vector<std::pair<mlir::func::FuncOp, std::vector<Function>>> entries;
   for (auto entry : wide.get().getOps<mlir::func::FuncOp>()) {
-    const absl::StatusOr<int64_t> count = CheckEntry(entry, options);
+    absl::StatusOr<std::vector<Function>> functions = FunctionsOf(entry, options.order);
+    if (!functions.ok()) return WithContext(functions.status(), entry.getName().str());
+    entries.emplace_back(entry, *std::move(functions));
+  }
+  int64_t total = 0;
+  for (auto& [entry, functions] : entries) {
+    const absl::StatusOr<int64_t> count = CheckEntry(entry, functions, options);
     if (!count.ok()) return WithContext(count.status(), entry.getName().str());
     total += *count;
   }

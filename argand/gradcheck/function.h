@@ -27,6 +27,9 @@ class Function {
   // The positions of the float and complex arguments.
   std::vector<size_t> differentiable() const;
 
+  // What a call runs.
+  mlir::func::FuncOp runnable() const { return *runnable_; }
+
   // What messages call them.
   const std::string& argument_name(size_t index) const { return argument_names_[index]; }
   const std::string& result_name(size_t index) const { return result_names_[index]; }

@@ -1,6 +1,6 @@
 #include "argand/gradcheck/point.h"
 
-#include "ir/interpreter/interpreter.h"
+#include "ir/ops.h"
 #include "ir/signature.h"
 #include "ir/types.h"
 #include "support/status.h"
@@ -33,7 +33,11 @@ Array Draw(Random& random, DType dtype, const Shape& shape, Range range) {
 // The value that the user or the program gives each argument, if either does.
 absl::StatusOr<std::vector<std::optional<Array>>> KnownValues(mlir::func::FuncOp entry,
                                                               const NamedArrays& given) {
-  const NamedArrays initial = ir::InitialState(entry->getParentOfType<mlir::ModuleOp>());
+  // Only this entry point's become arrays: a line of text may stand for terabytes.
+  std::map<std::string, ir::InitialOp> initial;
+  for (auto op : entry->getParentOfType<mlir::ModuleOp>().getOps<ir::InitialOp>()) {
+    initial[op.getState().str()] = op;
+  }
   std::vector<std::optional<Array>> known(entry.getNumArguments());
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
     const ir::Port port = ir::ArgumentPort(entry, index);
@@ -46,7 +50,7 @@ absl::StatusOr<std::vector<std::optional<Array>>> KnownValues(mlir::func::FuncOp
       }
       known[index] = *std::move(value);
     } else if (port.is_state && initial.contains(name)) {
-      const Array& value = initial.at(name);
+      const Array value = ir::ToArray(initial.at(name).getValue());
       // Zeros sit on kinks, and hide the gradients of what they multiply.
       const bool zeros = IsInexact(value.dtype()) && value == Array(value.dtype(), value.shape());
       if (!zeros) known[index] = value;

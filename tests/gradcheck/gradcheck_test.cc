@@ -24,6 +24,13 @@ std::string Message(const Program& program, const GradcheckOptions& options = {}
   return std::string(Gradcheck(program, options).message());
 }
 
+TEST(GradcheckTest, RefusesWhatCannotFitInMemory) {
+  const auto outer = [](const Tensors& x) { return Sum(Sin(Reshape(x[0], {1 << 20, 1}) * x[0])); };
+  const absl::Status status = Gradcheck(outer, {Array(DType::kF32, {1 << 20})});
+  EXPECT_TRUE(absl::IsResourceExhausted(status));
+  EXPECT_THAT(std::string(status.message()), HasSubstr("f64[1048576,1048576], of 8.0 TiB"));
+}
+
 TEST(GradcheckTest, AcceptsEachPairOfDomainsInNarrowDTypes) {
   const Array real = *Array::Of<float>({2}, {0.5, -1}).ConvertTo(DType::kBF16);
   const Array complex = Array::Of<C64>({2}, {{1, 2}, {-0.5, 0.25}});
