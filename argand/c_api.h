@@ -97,7 +97,9 @@ void argand_device_free(argand_device* device);
 /* The artifact's state, with its initial values where it has any. */
 argand_status argand_state_create(const argand_artifact* artifact, const argand_device* device,
                                   argand_state** state);
-/* Safetensors. What the file leaves out keeps its value, and a refused file changes nothing. */
+/* Loads safetensors, .npz or a folder of NAME.npy files, and saves safetensors. What a file leaves
+ * out keeps its value, and a refused file changes nothing. Its tensors that the state lacks are
+ * kept for saving, unless one may be state under a wrong name: then the file is refused. */
 argand_status argand_state_load(argand_state* state, const char* path);
 argand_status argand_state_save(const argand_state* state, const char* path);
 /* Here and below, `data` holds all of the tensor's elements as `dtype`, in exactly `bytes`. They

@@ -5,6 +5,7 @@
 #include "runtime/checkpoint.h"
 #include "runtime/data/npy.h"
 #include "runtime/data/safetensors.h"
+#include "runtime/data/tensor_file.h"
 #include "runtime/device.h"
 #include "runtime/group.h"
 #include "runtime/state.h"

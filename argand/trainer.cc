@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -11,6 +12,9 @@
 #include "argand/progress_bar.h"
 #include "argand/trainer_entries.h"
 #include "runtime/ranks.h"
+#include "runtime/state_impl.h"
+#include "runtime/stop_signals.h"
+#include "support/file.h"
 #include "support/status.h"
 
 namespace argand {
@@ -106,6 +110,10 @@ class Trainer::Loop {
       ARGAND_ASSIGN_OR_RETURN(const Array converted, all.mapped().ConvertTo(buffer.dtype));
       ARGAND_RETURN_IF_ERROR(state.Write(buffer.name, converted));
     }
+    writes_files_ = !options_.checkpoint.empty() || !options_.loss_log.empty();
+    if (group_ != nullptr) {
+      ARGAND_ASSIGN_OR_RETURN(writes_files_, OnAnyRank(*group_, writes_files_));
+    }
     return state.Replicate();
   }
 
@@ -127,10 +135,19 @@ class Trainer::Loop {
 
   absl::Status RunUntil(Trainer& owner, int64_t last_step) {
     stopping = false;
-    absl::Status status = Train(owner, last_step);
+    if (writes_files_) {
+      ARGAND_RETURN_IF_ERROR(group_ != nullptr ? FirstFailure(*group_, CheckPaths())
+                                               : CheckPaths());
+    }
+    StopSignals stop(group_, /*enabled=*/writes_files_);
+    absl::Status status = Train(owner, last_step, stop);
     // After a failure the other ranks may be anywhere.
-    status.Update(status.ok() ? Shared(Persist()) : Persist());
-    return status;
+    const absl::Status written = status.ok() ? Shared(Persist()) : Persist();
+    // The program must live to learn that its work is not saved.
+    if (!written.ok()) stop.Dismiss();
+    status.Update(written);
+    if (!status.ok() || stop.signal() == 0) return status;
+    return absl::CancelledError(SignalName(stop.signal()) + " stopped the training");
   }
 
   absl::Status Load(const std::string& path) {
@@ -160,7 +177,9 @@ class Trainer::Loop {
   }
 
   State state;
-  bool stopping = false;
+  std::atomic<bool> stopping = false;
+  // Of the checkpoint that was loaded last.
+  ExtraTensors extras;
 
  private:
   // What happened on rank 0, which has the files, ends the call on every rank.
@@ -169,26 +188,44 @@ class Trainer::Loop {
     return outcome;
   }
 
-  absl::Status Read(const std::string& path) {
-    ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadCheckpoint(state, path));
-    ARGAND_RETURN_IF_ERROR(
-        WithContext(CheckPosition(values.at(trainer::kPosition)).status(), path));
-    return state.WriteAll(values);
+  absl::Status CheckPaths() const {
+    if (AreOneFile(options_.checkpoint, options_.loss_log)) {
+      return InvalidArgument("checkpoint and loss_log name one file, ", options_.checkpoint);
+    }
+    if (!options_.loss_log.empty()) ARGAND_RETURN_IF_ERROR(CheckWritable(options_.loss_log));
+    if (options_.checkpoint.empty()) return absl::OkStatus();
+    int64_t bytes = 0;
+    for (const BufferSignature& buffer : state.buffers()) {
+      if (!IsTransient(buffer.name)) bytes += buffer.bytes();
+    }
+    return CheckWritable(options_.checkpoint, bytes);
   }
 
-  absl::Status Train(Trainer& owner, int64_t last_step) {
+  absl::Status Read(const std::string& path) {
+    ARGAND_ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadWholeCheckpoint(state, path));
+    ARGAND_RETURN_IF_ERROR(
+        WithContext(CheckPosition(checkpoint.values.at(trainer::kPosition)).status(), path));
+    ARGAND_RETURN_IF_ERROR(state.WriteAll(checkpoint.values));
+    extras = std::move(checkpoint.extras);
+    return absl::OkStatus();
+  }
+
+  absl::Status Train(Trainer& owner, int64_t last_step, StopSignals& stop) {
     const int64_t every = options_.checkpoint_every > 0 ? options_.checkpoint_every : INT64_MAX;
-    while (!stopping) {
+    while (group_ != nullptr || !stopping) {
       ARGAND_ASSIGN_OR_RETURN(const int64_t position, Position());
       const int64_t done = epochs_.StepsBefore(position);
       if (done >= last_step) break;
       const int64_t count = std::min({last_step - done, epochs_.BatchesAlike(position),
                                       options_.steps_per_report, every - done % every});
-      ARGAND_RETURN_IF_ERROR(RunSteps(owner, position, count));
+      ARGAND_RETURN_IF_ERROR(RunSteps(owner, position, count, stop));
+      if (stop.signal() != 0) break;
       const bool is_due = (done + count) % every == 0 && done + count < last_step;
       ARGAND_RETURN_IF_ERROR(Shared(is_due ? Persist() : log_.Write(/*now=*/false)));
       if (group_ == nullptr) continue;
-      ARGAND_ASSIGN_OR_RETURN(stopping, OnAnyRank(*group_, stopping));
+      // Stop may be called meanwhile, and then counts at the next report.
+      ARGAND_ASSIGN_OR_RETURN(const bool any_stops, OnAnyRank(*group_, stopping));
+      if (any_stops) break;
     }
     return absl::OkStatus();
   }
@@ -196,7 +233,8 @@ class Trainer::Loop {
   // The log goes first: it can be cut back to the checkpoint, but not filled in.
   absl::Status Persist() {
     absl::Status status = log_.Write(/*now=*/true);
-    if (!options_.checkpoint.empty()) status.Update(SaveCheckpoint(state, options_.checkpoint));
+    if (!options_.checkpoint.empty())
+      status.Update(SaveCheckpoint(state, options_.checkpoint, extras));
     return status;
   }
 
@@ -211,7 +249,7 @@ class Trainer::Loop {
     return absl::OkStatus();
   }
 
-  absl::Status Queue(int64_t position, int64_t count) {
+  absl::Status Queue(int64_t position, int64_t count, StopSignals& stop) {
     const int64_t size = epochs_.BatchSizeAt(position);
     const auto shard = trainer::Shard::Of(size, rank(), ranks());
     Step& step = steps_.at(trainer::TrainEntry(size, shard.size));
@@ -223,14 +261,16 @@ class Trainer::Loop {
             SetInputs(step, data_, numbers.subspan(i * size + shard.first, shard.size)));
       }
       ARGAND_RETURN_IF_ERROR(step.Replay());
+      ARGAND_RETURN_IF_ERROR(stop.Poll(state));
+      if (stop.signal() != 0) break;
     }
     return step.Synchronize();
   }
 
   // A fault stops the position, which tells how many of the steps were made.
-  absl::Status RunSteps(Trainer& owner, int64_t position, int64_t count) {
+  absl::Status RunSteps(Trainer& owner, int64_t position, int64_t count, StopSignals& stop) {
     ARGAND_RETURN_IF_ERROR(BeginEpoch(position / epochs_.length()));
-    absl::Status outcome = Queue(position, count);
+    absl::Status outcome = Queue(position, count, stop);
     if (!outcome.ok() && !absl::IsOutOfRange(outcome)) return outcome;
     ARGAND_ASSIGN_OR_RETURN(const int64_t made, Position());
     int64_t next = made;
@@ -287,6 +327,8 @@ class Trainer::Loop {
   std::map<std::string, Step> steps_;
   std::vector<std::string> metric_names_;
   bool reads_order_ = false;
+  // On any rank.
+  bool writes_files_ = false;
 
   Array order_;
   // The epoch and the seed.
@@ -334,7 +376,7 @@ int Trainer::rank() const { return loop_->rank(); }
 State& Trainer::state() { return loop_->state; }
 
 absl::Status Trainer::Save(const std::string& path) const {
-  return SaveCheckpoint(loop_->state, path);
+  return SaveCheckpoint(loop_->state, path, loop_->extras);
 }
 
 absl::Status Trainer::Load(const std::string& path) { return loop_->Load(path); }

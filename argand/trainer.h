@@ -94,17 +94,21 @@ class Trainer {
   //
   // A batch with a bad index gives kOutOfRange and changes nothing. The next call goes on with the
   // batch after it.
+  //
+  // With a checkpoint or a loss log, their paths are checked first. SIGHUP, SIGINT and SIGTERM then
+  // end the process only when the step is done and the files are written, unless the program
+  // handles them itself. A rank or a thread that outlives the signal gets kCancelled.
   absl::Status Fit(int64_t epochs);
   // The same for this many more steps.
   absl::Status TrainSteps(int64_t steps);
-  // For a callback: makes Fit or TrainSteps return after the present report.
+  // For a callback or a signal handler: makes Fit or TrainSteps return after the present report.
   void Stop();
 
   // Each metric's mean over the evaluation data.
   absl::StatusOr<Metrics> Evaluate();
 
   // Parameters, buffers, optimizer state, random state and the position in the data. A file that is
-  // refused changes nothing.
+  // refused changes nothing. Tensors in it that the state lacks are saved again as they were.
   absl::Status Save(const std::string& path) const;
   absl::Status Load(const std::string& path);
 

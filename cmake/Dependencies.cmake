@@ -1,6 +1,7 @@
 find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 if(ARGAND_BUILD_COMPILER)

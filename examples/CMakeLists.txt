@@ -3,7 +3,6 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 argand_library(argand_models SOURCES models.cc PUBLIC argand_frontend)
 
-find_package(ZLIB REQUIRED)
 argand_library(argand_demo_support
   SOURCES fashion_mnist.cc
   PUBLIC argand_progress_bar argand_support

@@ -19,9 +19,10 @@ argand_library(argand_runtime
           fork_safe_mutex.cc shared_arena.cc state.cc step.cc
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
+          data/npz.cc data/tensor_file.cc extra_tensors.cc stop_signals.cc
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-          Threads::Threads ${CMAKE_DL_LIBS})
+          Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # Compiles cuda/NAME.cc if the library's header is found, and otherwise cuda/no_NAME.cc.
 function(argand_optional_library name folder header)

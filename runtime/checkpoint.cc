@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "runtime/data/safetensors.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
 
@@ -50,32 +49,47 @@ absl::Status CheckNoOverflow(const Array& stored, const Array& converted) {
   });
 }
 
-}  // namespace
-
-absl::Status SaveCheckpoint(const State& state, const std::string& path) {
+absl::StatusOr<NamedArrays> ReadValues(const TensorFile& file,
+                                       const std::vector<BufferSignature>& buffers) {
   NamedArrays values;
-  for (const BufferSignature& buffer : LastingBuffers(state)) {
-    ARGAND_ASSIGN_OR_RETURN(values[buffer.name], state.Read(buffer.name));
-  }
-  return WriteSafetensors(path, values);
-}
-
-absl::StatusOr<NamedArrays> ReadCheckpoint(const State& state, const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(NamedArrays stored, ReadSafetensors(path));
-  NamedArrays values;
-  for (const BufferSignature& buffer : LastingBuffers(state)) {
-    const std::string where = absl::StrCat(path, ": tensor '", buffer.name, "'");
-    const auto found = stored.extract(buffer.name);
-    if (!found) return InvalidArgument(where, " is missing");
-    if (found.mapped().shape() != buffer.shape) {
-      return InvalidArgument(where, " is ", found.mapped().type_name(), ", but the state is ",
+  for (const BufferSignature& buffer : buffers) {
+    const std::string where = absl::StrCat(file.path(), ": tensor '", buffer.name, "'");
+    ARGAND_ASSIGN_OR_RETURN(const Array stored, file.Read(buffer.name));
+    if (stored.shape() != buffer.shape) {
+      return InvalidArgument(where, " is ", stored.type_name(), ", but the state is ",
                              buffer.type_name());
     }
-    absl::StatusOr<Array> value = ConvertStored(found.mapped(), buffer.dtype);
+    absl::StatusOr<Array> value = ConvertStored(stored, buffer.dtype);
     ARGAND_RETURN_IF_ERROR(WithContext(value.status(), where));
     values[buffer.name] = *std::move(value);
   }
   return values;
+}
+
+}  // namespace
+
+absl::Status SaveCheckpoint(const State& state, const std::string& path,
+                            const ExtraTensors& extras) {
+  NamedArrays values;
+  for (const BufferSignature& buffer : LastingBuffers(state)) {
+    ARGAND_ASSIGN_OR_RETURN(values[buffer.name], state.Read(buffer.name));
+  }
+  return extras.WriteWith(values, path);
+}
+
+absl::StatusOr<NamedArrays> ReadCheckpoint(const State& state, const std::string& path) {
+  const std::vector<BufferSignature> buffers = LastingBuffers(state);
+  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, NamesOf(buffers)));
+  return ReadValues(file, buffers);
+}
+
+absl::StatusOr<Checkpoint> ReadWholeCheckpoint(const State& state, const std::string& path) {
+  const std::vector<BufferSignature> buffers = LastingBuffers(state);
+  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, NamesOf(buffers)));
+  Checkpoint checkpoint;
+  ARGAND_ASSIGN_OR_RETURN(checkpoint.values, ReadValues(file, buffers));
+  ARGAND_ASSIGN_OR_RETURN(checkpoint.extras, ExtraTensors::Of(file, state.buffers()));
+  return checkpoint;
 }
 
 absl::Status LoadCheckpoint(State& state, const std::string& path) {

@@ -2,7 +2,6 @@
 
 #include "runtime/buffer.h"
 #include "runtime/checkpoint.h"
-#include "runtime/data/safetensors.h"
 #include "support/status.h"
 
 namespace argand {
@@ -34,9 +33,34 @@ absl::Status WriteConverted(State& state, NamedArrays values) {
   return state.WriteAll(values);
 }
 
-absl::Status LoadSomeState(State& state, const std::string& path) {
-  ARGAND_ASSIGN_OR_RETURN(NamedArrays values, ReadSafetensors(path));
-  return WithContext(WriteConverted(state, std::move(values)), path);
+absl::StatusOr<LoadedState> LoadSomeState(State& state, const std::string& path) {
+  std::vector<BufferSignature> buffers = state.buffers();
+  const std::vector<std::string> names = NamesOf(buffers);
+  LoadedState loaded;
+  NamedArrays values;
+  // The file's bytes are let go before the state takes its memory.
+  {
+    ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, names));
+    ARGAND_ASSIGN_OR_RETURN(loaded.extras, ExtraTensors::Of(file, buffers));
+    ARGAND_RETURN_IF_ERROR(CheckNoneIsMisnamed(loaded.extras, file, buffers));
+    ARGAND_ASSIGN_OR_RETURN(values, file.ReadAny(names));
+  }
+  std::erase_if(buffers, [&](const BufferSignature& b) { return values.contains(b.name); });
+  loaded.absent = std::move(buffers);
+  ARGAND_RETURN_IF_ERROR(WithContext(WriteConverted(state, std::move(values)), path));
+  return loaded;
+}
+
+absl::Status StateFiles::Load(State& state, const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  ARGAND_ASSIGN_OR_RETURN(LoadedState loaded, LoadSomeState(state, path));
+  extras_.Update(std::move(loaded.extras));
+  return absl::OkStatus();
+}
+
+absl::Status StateFiles::Save(const State& state, const std::string& path) const {
+  const std::lock_guard lock(mutex_);
+  return SaveCheckpoint(state, path, extras_);
 }
 
 }  // namespace argand

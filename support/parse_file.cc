@@ -22,7 +22,7 @@ struct KindOfFile {
 constexpr std::array<KindOfFile, 8> kKinds = {{
     {"\211ARGAND\n", "an Argand artifact"},
     {kNpyMagic, "an .npy file"},
-    {"PK\3\4", "a zip archive, as numpy.savez and torch.save write"},
+    {kZipMagic, "a zip archive, as numpy.savez and torch.save write"},
     {"\37\213", "a gzip archive"},
     {"\211HDF", "an HDF5 file"},
     {"version https://git-lfs", "a Git LFS pointer to a file that was not fetched"},

@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <csignal>
 #include <iostream>
 #include <sstream>
 
-#include "runtime/data/safetensors.h"
 #include "runtime/ranks.h"
 #include "runtime/step.h"
+#include "runtime/stop_signals.h"
 #include "support/file.h"
 #include "support/status.h"
 #include "tools/argand_run_data.h"
 #include "tools/argand_run_profile.h"
 #include "tools/argand_run_report.h"
+#include "tools/argand_run_results.h"
 #include "tools/finite/check.h"
 #include "tools/flags.h"
 
@@ -27,26 +29,24 @@ An artifact holds native code: trust it as you would a program.
 
   argand-run mlp.argand --data train.safetensors --steps 1000 --save weights.safetensors
 
-S, D, E and T are each a safetensors file, a directory of NAME.npy files, or one .npy file where
-there is only one tensor to give. State and data are converted to the step's dtypes, unless
+S, D, E and T are each a safetensors or .npz file, a directory of NAME.npy files, or one .npy file
+where there is only one tensor to give. State and data are converted to the step's dtypes, unless
 that would lose a fraction or an imaginary part.
+
+After SIGINT, SIGTERM or SIGHUP it finishes the step, writes its files, and exits with 128 plus
+the signal's number. A second signal ends it at once.
 
 )";
 
 // How many steps have their scalar outputs printed, besides the first.
 constexpr int64_t kPrintedSteps = 10;
 
-struct Options {
+struct Options : ResultOptions {
   std::string artifact;
   std::string entry;
   std::string state;
   std::string data;
   int64_t steps = 1;
-  std::string outputs;
-  std::string save;
-  std::string expect;
-  Tolerance tolerance;
-  std::string tolerances;
   int64_t threads = 0;
   bool no_graph = false;
   std::string profile;
@@ -64,7 +64,7 @@ std::vector<Flag> FlagsFor(Options& options) {
        "State to start from, by name. The rest keeps its initial value."},
       {"--data", "D", &options.data,
        "One tensor for each input, by name, with its batches concatenated along\n"
-       "axis 0. Each input wraps around on its own."},
+       "axis 0. Inputs have equally many, which wrap around, or just one."},
       {"--steps", "N", &options.steps, "How many times to replay (default: 1)."},
       {"--outputs", "O", &options.outputs,
        "Write each output, stacked over the steps, as safetensors. Without this,\n"
@@ -92,66 +92,53 @@ std::vector<Flag> FlagsFor(Options& options) {
   };
 }
 
-std::vector<BufferSignature> BuffersOf(const Step& step, BufferRole role) {
-  std::vector<BufferSignature> buffers = step.signature().buffers;
-  std::erase_if(buffers, [&](const BufferSignature& buffer) { return buffer.role != role; });
-  return buffers;
-}
-
-absl::Status LoadState(const std::string& path, State& state) {
-  const std::vector<BufferSignature> buffers = state.buffers();
-  ARGAND_ASSIGN_OR_RETURN(const NamedArrays values, ReadAndConvert(path, buffers));
-  ARGAND_RETURN_IF_ERROR(WithContext(state.WriteAll(values), path));
-  const auto absent = std::ranges::find_if(
-      buffers, [&](const BufferSignature& buffer) { return !values.contains(buffer.name); });
-  if (absent != buffers.end()) {
-    std::cerr << "argand-run: note: " << path << " gives " << values.size() << " of the "
-              << buffers.size() << " state tensors; '" << absent->name << "' is not among them\n";
+// Before any work, which a path that cannot be written would lose.
+absl::Status CheckPaths(const Options& options) {
+  // Each that is written comes before those that are read.
+  const std::vector<std::pair<const char*, std::string>> paths = {
+      {"--save", options.save},       {"--outputs", options.outputs},
+      {"--profile", options.profile}, {"the artifact", options.artifact},
+      {"--state", options.state},     {"--data", options.data},
+      {"--expect", options.expect},   {"--tolerances", options.tolerances}};
+  constexpr size_t kWritten = 3;
+  // A checkpoint may be carried on in place, since nothing in it is lost.
+  const bool resumes = AreOneFile(options.save, options.state) &&
+                       !options.state.ends_with(".npz") && !options.state.ends_with(".npy");
+  for (size_t i = 0; i < kWritten; ++i) {
+    const auto& [flag, path] = paths[i];
+    if (path.empty()) continue;
+    ARGAND_RETURN_IF_ERROR(CheckWritable(path));
+    for (size_t j = i + 1; j < (i == 0 && resumes ? kWritten : paths.size()); ++j) {
+      if (!AreOneFile(path, paths[j].second)) continue;
+      return InvalidArgument(flag, " and ", paths[j].first, " name one file, ", path);
+    }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<LoadedState> LoadState(const Options& options, State& state) {
+  // Only rank 0 has the values at first.
+  if (options.group && options.group->rank() != 0) return LoadedState();
+  if (options.state.empty()) return LoadedState{.absent = state.buffers()};
+  ARGAND_ASSIGN_OR_RETURN(LoadedState loaded, LoadSomeState(state, options.state));
+  const auto note = [&]() -> auto& { return std::cerr << "argand-run: note: " << options.state; };
+  if (!loaded.absent.empty()) {
+    const size_t all = state.buffers().size();
+    note() << " gives " << all - loaded.absent.size() << " of the " << all << " state tensors; '"
+           << loaded.absent.front().name << "' is not among them\n";
+  }
+  if (!loaded.extras.left_out.empty() && !options.save.empty()) {
+    note() << " has '" << loaded.extras.left_out.front() << "', which safetensors cannot hold\n";
+  }
+  return loaded;
 }
 
 absl::StatusOr<std::vector<Batches>> LoadData(const Options& options, const Step& step) {
   const std::vector<BufferSignature> inputs = BuffersOf(step, BufferRole::kInput);
-  std::vector<Batches> all;
-  if (options.data.empty()) {
-    if (inputs.empty() || options.steps == 0) return all;
-    return InvalidArgument("input '", inputs.front().name, "' (", inputs.front().type_name(),
-                           ") needs --data");
-  }
-  ARGAND_ASSIGN_OR_RETURN(NamedArrays data, ReadAndConvert(options.data, inputs));
-  for (const BufferSignature& input : inputs) {
-    auto tensor = data.extract(input.name);
-    if (!tensor) {
-      return InvalidArgument(options.data, ": there is no tensor for input '", input.name, "' (",
-                             input.type_name(), ")");
-    }
-    absl::StatusOr<Batches> batches = Batches::Split(input, std::move(tensor.mapped()));
-    ARGAND_RETURN_IF_ERROR(WithContext(batches.status(), options.data));
-    all.push_back(*std::move(batches));
-  }
-  return all;
-}
-
-// Room for every output of every step.
-absl::StatusOr<NamedArrays> NewStacks(const Step& step, int64_t steps) {
-  NamedArrays stacks;
-  for (BufferSignature& output : BuffersOf(step, BufferRole::kOutput)) {
-    output.shape.insert(output.shape.begin(), steps);
-    if (!CheckedByteSize(output.dtype, output.shape)) {
-      return InvalidArgument("output '", output.name, "' would stack to ", output.type_name());
-    }
-    stacks.emplace(output.name, Array(output.dtype, output.shape));
-  }
-  return stacks;
-}
-
-absl::Status StackOutputs(const Step& step, int64_t index, NamedArrays& stacks) {
-  for (auto& [name, stack] : stacks) {
-    ARGAND_ASSIGN_OR_RETURN(const Array value, step.ReadOutput(name));
-    std::ranges::copy(value.bytes(), stack.bytes().begin() + index * value.bytes().size());
-  }
-  return absl::OkStatus();
+  if (!options.data.empty()) return Batches::Read(options.data, inputs);
+  if (inputs.empty() || options.steps == 0) return std::vector<Batches>();
+  return InvalidArgument("input '", inputs.front().name, "' (", inputs.front().type_name(),
+                         ") needs --data");
 }
 
 absl::Status PrintScalars(const Step& step, int64_t index) {
@@ -176,12 +163,16 @@ struct Instruments {
   std::optional<finite::Check> finite;
 };
 
-// Gives the seconds that the steps took, with their copies in and out but without the capture.
-absl::StatusOr<double> Replay(const Options& options, Step& step, Instruments& instruments,
-                              NamedArrays& stacks) {
-  ARGAND_ASSIGN_OR_RETURN(std::vector<Batches> inputs, LoadData(options, step));
-  if (instruments.finite && options.steps > 0) ARGAND_RETURN_IF_ERROR(instruments.finite->Start());
-  ARGAND_RETURN_IF_ERROR(step.Synchronize());
+struct Progress {
+  int64_t steps = 0;
+  // With the copies in and out, but without the capture.
+  double seconds = 0;
+};
+
+// Makes all the steps, or those until a signal.
+absl::StatusOr<Progress> Replay(const Options& options, const State& state, Step& step,
+                                std::vector<Batches> inputs, Instruments& instruments,
+                                StopSignals& stop, Results& results) {
   const bool prints = options.outputs.empty() && options.expect.empty();
   const int64_t period = (options.steps - 1) / kPrintedSteps + 1;
   const int rank = options.group ? options.group->rank() : 0;
@@ -189,48 +180,63 @@ absl::StatusOr<double> Replay(const Options& options, Step& step, Instruments& i
   const auto run = [&](int64_t index) {
     for (Batches& input : inputs) ARGAND_RETURN_IF_ERROR(input.Feed(step, index * ranks + rank));
     ARGAND_RETURN_IF_ERROR(instruments.Replay(step));
-    const bool last = index + 1 == options.steps;
+    ARGAND_RETURN_IF_ERROR(stop.Poll(state));
+    const bool last = index + 1 == options.steps || stop.signal() != 0;
     if (last) ARGAND_RETURN_IF_ERROR(step.Synchronize());
     if (prints && (index == 0 || last || (index + 1) % period == 0)) {
       ARGAND_RETURN_IF_ERROR(PrintScalars(step, index));
     }
-    return StackOutputs(step, index, stacks);
+    return results.Collect(step);
   };
   const auto start = std::chrono::steady_clock::now();
-  for (int64_t index = 0; index < options.steps; ++index) {
+  int64_t done = 0;
+  for (; done < options.steps && stop.signal() == 0; ++done) {
     // A GPU may report a bad index some steps late.
-    if (const absl::Status status = run(index); !status.ok()) {
-      return WithContext(status, absl::StrCat("stopped at step ", index + 1));
+    if (const absl::Status status = run(done); !status.ok()) {
+      return WithContext(status, absl::StrCat("stopped at step ", done + 1));
     }
   }
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return Progress{done,
+                  std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
 }
 
-absl::Status CheckResults(const Options& options, const NamedArrays& results) {
-  std::vector<std::string> names;
-  for (const auto& [name, value] : results) names.push_back(name);
-  ARGAND_ASSIGN_OR_RETURN(const NamedArrays expected, ReadTensors(options.expect, names));
-  Tolerance tolerance = options.tolerance;
-  if (!options.tolerances.empty()) {
-    ARGAND_ASSIGN_OR_RETURN(tolerance.of_elements, ReadTensors(options.tolerances, names));
+// Replays, and writes the files. Gives the exit status.
+absl::StatusOr<int> Train(const Options& options, const Device& device, const State& state,
+                          Step& step, Instruments& instruments, Results& results) {
+  ARGAND_ASSIGN_OR_RETURN(std::vector<Batches> inputs, LoadData(options, step));
+  if (instruments.finite && options.steps > 0) ARGAND_RETURN_IF_ERROR(instruments.finite->Start());
+  ARGAND_RETURN_IF_ERROR(step.Synchronize());
+  bool writes = !options.save.empty() || !options.outputs.empty() || !options.profile.empty();
+  // Ctrl-C ends a `tee` too, and printing to it must not end this run before it has saved.
+  if (writes) std::signal(SIGPIPE, SIG_IGN);
+  if (options.group) {
+    ARGAND_ASSIGN_OR_RETURN(writes, OnAnyRank(*options.group, writes));
   }
-  ARGAND_RETURN_IF_ERROR(WithContext(Compare(results, expected, tolerance), options.expect));
-  std::cout << "all " << expected.size() << " tensors in " << options.expect << " agree\n";
-  return absl::OkStatus();
-}
-
-absl::Status DeliverResults(const Options& options, const State& state, NamedArrays stacks) {
-  NamedArrays final_state;
-  if (!options.save.empty() || !options.expect.empty()) {
-    ARGAND_ASSIGN_OR_RETURN(final_state, state.ReadAll());
+  // Ranks with nothing to save need not agree on where to stop.
+  StopSignals stop(options.group.get(), /*enabled=*/writes || !options.group);
+  stop.Dismiss();
+  ARGAND_ASSIGN_OR_RETURN(const Progress progress, Replay(options, state, step, std::move(inputs),
+                                                          instruments, stop, results));
+  std::cout << DescribeRun(device.name(), progress.steps, progress.seconds);
+  absl::Status status = results.Write();
+  if (instruments.profile) {
+    std::cout << instruments.profile->Table();
+    status.Update(WriteFileAtomically(options.profile, instruments.profile->Trace(device.name())));
   }
-  // Neither file is lost to a mistake in the other's path.
-  absl::Status written;
-  if (!options.save.empty()) written.Update(WriteSafetensors(options.save, final_state));
-  if (!options.outputs.empty()) written.Update(WriteSafetensors(options.outputs, stacks));
-  if (!written.ok() || options.expect.empty()) return written;
-  stacks.merge(final_state);
-  return CheckResults(options, stacks);
+  if (progress.steps == options.steps) {
+    ARGAND_RETURN_IF_ERROR(status);
+    ARGAND_RETURN_IF_ERROR(results.CompareWithExpected());
+    return 0;
+  }
+  std::cout << std::flush;
+  if (!options.group || options.group->rank() == 0) {
+    std::cerr << "argand-run: " << SignalName(stop.signal()) << " stopped the run after "
+              << progress.steps << " of " << options.steps << " steps\n";
+  }
+  // A launcher kills all ranks once one exits with this status, so each waits for all the files.
+  if (options.group) status.Update(FirstFailure(*options.group, status));
+  ARGAND_RETURN_IF_ERROR(status);
+  return 128 + stop.signal();
 }
 
 // Under mpirun, rank 0 reads the state and prints, and writes the files that all ranks name.
@@ -251,20 +257,21 @@ absl::Status JoinRanks(const Artifact& artifact, Options& options) {
     ARGAND_ASSIGN_OR_RETURN(*path, OwnPath(*options.group, *path));
   }
   if (options.group->rank() == 0) return absl::OkStatus();
-  options.state.clear();
   options.expect.clear();
   std::cout.rdbuf(new std::stringbuf());
   return absl::OkStatus();
 }
 
-absl::Status Run(Options options) {
+// Gives the exit status.
+absl::StatusOr<int> Run(Options options) {
   ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Artifact::Load(options.artifact));
   if (options.inspect) {
     std::cout << Describe(artifact);
-    return absl::OkStatus();
+    return 0;
   }
   const bool use_graph = !options.no_graph && options.profile.empty() && !options.check_finite;
   ARGAND_RETURN_IF_ERROR(JoinRanks(artifact, options));
+  ARGAND_RETURN_IF_ERROR(CheckPaths(options));
   ARGAND_ASSIGN_OR_RETURN(
       const Device device,
       Device::Open({.kind = artifact.signature().target,
@@ -276,26 +283,17 @@ absl::Status Run(Options options) {
   ARGAND_RETURN_IF_ERROR(WithContext(step.status(), options.artifact));
   // Before any file is read, so that a step that cannot fit is refused at once.
   ARGAND_RETURN_IF_ERROR(WithContext(step->Prepare(), options.artifact));
-  if (!options.state.empty()) ARGAND_RETURN_IF_ERROR(LoadState(options.state, state));
+  ARGAND_ASSIGN_OR_RETURN(LoadedState loaded, LoadState(options, state));
+  ARGAND_ASSIGN_OR_RETURN(Results results, Results::Prepare(options, device, state, *step,
+                                                            options.steps, std::move(loaded)));
 
-  NamedArrays stacks;
-  if (!options.outputs.empty() || !options.expect.empty()) {
-    ARGAND_ASSIGN_OR_RETURN(stacks, NewStacks(*step, options.steps));
-  }
   ARGAND_ASSIGN_OR_RETURN(const size_t position, artifact.FindEntry(options.entry));
   const schema::EntryT& entry = *artifact.program().entries[position];
   Instruments instruments;
   if (!options.profile.empty()) instruments.profile.emplace(artifact.program(), entry);
   if (options.check_finite)
     instruments.finite.emplace(artifact.program(), entry, state, *step, options.group.get());
-  ARGAND_ASSIGN_OR_RETURN(const double seconds, Replay(options, *step, instruments, stacks));
-  std::cout << DescribeRun(device.name(), options.steps, seconds);
-  absl::Status status = DeliverResults(options, state, std::move(stacks));
-  if (instruments.profile) {
-    std::cout << instruments.profile->Table();
-    status.Update(WriteFileAtomically(options.profile, instruments.profile->Trace(device.name())));
-  }
-  return status;
+  return Train(options, device, state, *step, instruments, results);
 }
 
 }  // namespace
@@ -320,9 +318,9 @@ int RunCommandLine(std::span<char* const> arguments) {
       IsStandardOutput(options.profile)) {
     std::cout.rdbuf(std::cerr.rdbuf());
   }
-  const absl::Status status = Run(options);
-  if (!status.ok()) std::cerr << "argand-run: " << status.message() << '\n';
-  return status.ok() ? 0 : 1;
+  const absl::StatusOr<int> status = Run(options);
+  if (!status.ok()) std::cerr << "argand-run: " << status.status().message() << '\n';
+  return status.value_or(1);
 }
 
 }  // namespace argand

@@ -4,29 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "runtime/checkpoint.h"
-#include "runtime/data/npy.h"
-#include "runtime/data/safetensors.h"
-#include "support/parse_file.h"
+#include "runtime/data/tensor_file.h"
+#include "support/status.h"
 
 namespace argand {
 namespace {
-
-absl::StatusOr<NamedArrays> ReadDirectory(const std::string& path) {
-  NamedArrays arrays;
-  std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator(path, error)) {
-    // macOS puts a file's attributes into "._NAME" when it copies to another system.
-    if (file.path().extension() != ".npy" || file.path().filename().string().starts_with("._"))
-      continue;
-    ARGAND_ASSIGN_OR_RETURN(arrays[file.path().stem()], ReadNpy(file.path()));
-  }
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot read " + path);
-  if (arrays.empty()) return InvalidArgument(path, ": the directory has no .npy files");
-  return arrays;
-}
 
 // Zero if `data` is not a whole number of batches.
 int64_t CountBatches(const Shape& batch, const Shape& data) {
@@ -41,36 +25,10 @@ int64_t CountBatches(const Shape& batch, const Shape& data) {
 
 }  // namespace
 
-absl::StatusOr<NamedArrays> ReadTensors(const std::string& path,
-                                        const std::vector<std::string>& names) {
-  if (std::error_code error; std::filesystem::is_directory(path, error)) return ReadDirectory(path);
-  return ParseFile(path, [&](std::string_view bytes) -> absl::StatusOr<NamedArrays> {
-    // By the contents too, since a pipe has no extension.
-    if (!path.ends_with(".npy") && !bytes.starts_with(kNpyMagic)) return ParseSafetensors(bytes);
-    if (names.size() != 1) {
-      return InvalidArgument("an .npy file holds one tensor, but there are ", names.size(),
-                             " to give; use a directory of NAME.npy files, or safetensors");
-    }
-    NamedArrays arrays;
-    ARGAND_ASSIGN_OR_RETURN(arrays[names.front()], ParseNpy(bytes));
-    return arrays;
-  });
-}
-
-absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
-                                           const std::vector<BufferSignature>& wanted) {
-  std::vector<std::string> names(wanted.size());
-  std::ranges::transform(wanted, names.begin(), &BufferSignature::name);
-  ARGAND_ASSIGN_OR_RETURN(NamedArrays arrays, ReadTensors(path, names));
-  for (const BufferSignature& buffer : wanted) {
-    const auto found = arrays.find(buffer.name);
-    if (found == arrays.end() || found->second.dtype() == buffer.dtype) continue;
-    absl::StatusOr<Array> converted = ConvertStored(found->second, buffer.dtype);
-    ARGAND_RETURN_IF_ERROR(
-        WithContext(converted.status(), path + ": tensor '" + buffer.name + "'"));
-    found->second = *std::move(converted);
-  }
-  return arrays;
+std::vector<BufferSignature> BuffersOf(const Step& step, BufferRole role) {
+  std::vector<BufferSignature> buffers = step.signature().buffers;
+  std::erase_if(buffers, [&](const BufferSignature& buffer) { return buffer.role != role; });
+  return buffers;
 }
 
 bool IsStandardOutput(const std::string& path) {
@@ -82,11 +40,48 @@ bool IsStandardOutput(const std::string& path) {
 Batches::Batches(const BufferSignature& input, Array data, int64_t count)
     : name_(input.name), data_(std::move(data)), count_(count), batch_(input.dtype, input.shape) {}
 
+absl::StatusOr<std::vector<Batches>> Batches::Read(const std::string& path,
+                                                   const std::vector<BufferSignature>& inputs) {
+  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, NamesOf(inputs)));
+  std::vector<Batches> all;
+  for (const BufferSignature& input : inputs) {
+    if (!file.Has(input.name)) {
+      return InvalidArgument(path, ": there is no tensor for input '", input.name, "' (",
+                             input.type_name(), ")");
+    }
+    ARGAND_ASSIGN_OR_RETURN(Array data, file.Read(input.name));
+    absl::StatusOr<Batches> batches = Split(input, std::move(data));
+    ARGAND_RETURN_IF_ERROR(WithContext(batches.status(), path));
+    all.push_back(*std::move(batches));
+  }
+  ARGAND_RETURN_IF_ERROR(WithContext(CheckPaired(all), path));
+  return all;
+}
+
 absl::StatusOr<Batches> Batches::Split(const BufferSignature& input, Array data) {
   const int64_t count = CountBatches(input.shape, data.shape());
-  if (count > 0) return Batches(input, std::move(data), count);
-  return InvalidArgument("tensor '", input.name, "' is ", data.type_name(),
-                         ", which is not whole batches of ", input.type_name(), " along axis 0");
+  if (count == 0) {
+    return InvalidArgument("tensor '", input.name, "' is ", data.type_name(),
+                           ", which is not whole batches of ", input.type_name(), " along axis 0");
+  }
+  if (data.dtype() == input.dtype) return Batches(input, std::move(data), count);
+  absl::StatusOr<Array> converted = ConvertStored(data, input.dtype);
+  ARGAND_RETURN_IF_ERROR(WithContext(converted.status(), "tensor '" + input.name + "'"));
+  return Batches(input, *std::move(converted), count);
+}
+
+absl::Status Batches::CheckPaired(const std::vector<Batches>& all) {
+  const Batches* first = nullptr;
+  for (const Batches& other : all) {
+    if (other.count_ == 1) continue;
+    if (first == nullptr) first = &other;
+    if (other.count_ == first->count_) continue;
+    return InvalidArgument("'", first->name_, "' has ", first->count_, " batches (",
+                           first->data_.shape()[0], " rows), but '", other.name_, "' has ",
+                           other.count_, " (", other.data_.shape()[0],
+                           " rows); inputs need equally many, or one that serves every step");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Batches::Feed(Step& step, int64_t index) {

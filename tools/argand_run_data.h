@@ -1,4 +1,4 @@
-// How argand-run turns its files into state and batches.
+// How argand-run turns its files into batches.
 #pragma once
 
 #include <string>
@@ -11,14 +11,7 @@
 
 namespace argand {
 
-// Reads a safetensors file, a directory of NAME.npy files, or one .npy file if `names` has only
-// one.
-absl::StatusOr<NamedArrays> ReadTensors(const std::string& path,
-                                        const std::vector<std::string>& names);
-
-// The same, and gives the tensors that `wanted` names its dtypes.
-absl::StatusOr<NamedArrays> ReadAndConvert(const std::string& path,
-                                           const std::vector<BufferSignature>& wanted);
+std::vector<BufferSignature> BuffersOf(const Step& step, BufferRole role);
 
 // Whether writing to `path` would mix with what is printed, in a pipe or a file.
 bool IsStandardOutput(const std::string& path);
@@ -26,13 +19,18 @@ bool IsStandardOutput(const std::string& path);
 // One input's batches, concatenated along axis 0.
 class Batches {
  public:
-  static absl::StatusOr<Batches> Split(const BufferSignature& input, Array data);
+  // Of each input, from a TensorFile. Inputs with more than one batch must have equally many.
+  static absl::StatusOr<std::vector<Batches>> Read(const std::string& path,
+                                                   const std::vector<BufferSignature>& inputs);
 
   // Gives `step` the batch `index`, wrapping around.
   absl::Status Feed(Step& step, int64_t index);
 
  private:
   Batches(const BufferSignature& input, Array data, int64_t count);
+
+  static absl::StatusOr<Batches> Split(const BufferSignature& input, Array data);
+  static absl::Status CheckPaired(const std::vector<Batches>& all);
 
   std::string name_;
   Array data_;

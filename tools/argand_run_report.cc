@@ -71,20 +71,6 @@ double Excess(const Array& actual, const Array& expected, int64_t index, double 
   return std::isnan(excess) ? kInfinity : excess;
 }
 
-absl::Status CheckOwnTolerances(const NamedArrays& tolerances, const NamedArrays& expected) {
-  for (const auto& [name, own] : tolerances) {
-    const auto found = expected.find(name);
-    bool fits =
-        found != expected.end() && found->second.shape() == own.shape() && !IsComplex(own.dtype());
-    for (int64_t i = 0, count = own.size(); fits && i < count; ++i) fits = own.at(i).real() >= 0;
-    if (fits) continue;
-    return InvalidArgument(
-        "the tolerances '", name, "' (", own.type_name(),
-        ") must be real, at least 0, and shaped as an expected tensor of that name");
-  }
-  return absl::OkStatus();
-}
-
 double Peak(const Array& array) {
   double peak = 0;
   for (int64_t i = 0, count = array.size(); i < count; ++i) {
@@ -172,21 +158,27 @@ std::string FormatElement(const Array& array, int64_t index) {
   return absl::StrFormat("%.*g%+.*gi", digits, value.real(), digits, value.imag());
 }
 
+absl::Status CheckOwnTolerances(const NamedArrays& tolerances, const NamedArrays& expected) {
+  for (const auto& [name, own] : tolerances) {
+    const auto found = expected.find(name);
+    bool fits =
+        found != expected.end() && found->second.shape() == own.shape() && !IsComplex(own.dtype());
+    for (int64_t i = 0, count = own.size(); fits && i < count; ++i) fits = own.at(i).real() >= 0;
+    if (fits) continue;
+    return InvalidArgument(
+        "the tolerances '", name, "' (", own.type_name(),
+        ") must be real, at least 0, and shaped as an expected tensor of that name");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected,
                      const Tolerance& tolerance) {
-  if (expected.empty()) return InvalidArgument("there are no tensors to compare");
-  ARGAND_RETURN_IF_ERROR(CheckOwnTolerances(tolerance.of_elements, expected));
   int64_t wrong = 0;
   double worst_excess = 0;
   std::string worst;
   for (const auto& [name, wanted] : expected) {
-    const auto found = actual.find(name);
-    if (found == actual.end()) return InvalidArgument("there is no output or state '", name, "'");
-    const Array& got = found->second;
-    if (got.shape() != wanted.shape()) {
-      return InvalidArgument("'", name, "' is ", got.type_name(), ", but ", wanted.type_name(),
-                             " was expected");
-    }
+    const Array& got = actual.at(name);
     const double absolute = tolerance.absolute + tolerance.of_peak * Peak(wanted);
     const auto owns = tolerance.of_elements.find(name);
     for (int64_t i = 0, count = got.size(); i < count; ++i) {

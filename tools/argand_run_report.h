@@ -47,7 +47,10 @@ struct Tolerance {
   NamedArrays of_elements;
 };
 
-// Fails, naming the worst element of all, unless each of `expected` agrees with its namesake.
+absl::Status CheckOwnTolerances(const NamedArrays& tolerances, const NamedArrays& expected);
+
+// Fails, naming the worst element of all, unless each of `expected` agrees with its namesake, which
+// has its shape.
 absl::Status Compare(const NamedArrays& actual, const NamedArrays& expected,
                      const Tolerance& tolerance);
 

@@ -5,7 +5,6 @@
 
 #include "argand/c_api.h"
 #include "runtime/c/signature.h"
-#include "runtime/checkpoint.h"
 #include "runtime/conversion.h"
 #include "runtime/data/stored_array.h"
 #include "runtime/step.h"
@@ -24,6 +23,7 @@ struct argand_device {
 };
 struct argand_state {
   argand::State value;
+  argand::StateFiles files;
 };
 struct argand_step {
   argand::Step value;
@@ -190,12 +190,12 @@ argand_status argand_state_create(const argand_artifact* artifact, const argand_
 
 argand_status argand_state_load(argand_state* state, const char* path) {
   return Guard(__func__, {{"state", state}, {"path", path}},
-               [&] { return LoadSomeState(state->value, path); });
+               [&] { return state->files.Load(state->value, path); });
 }
 
 argand_status argand_state_save(const argand_state* state, const char* path) {
   return Guard(__func__, {{"state", state}, {"path", path}},
-               [&] { return SaveCheckpoint(state->value, path); });
+               [&] { return state->files.Save(state->value, path); });
 }
 
 argand_status argand_state_write(argand_state* state, const char* name, argand_dtype dtype,

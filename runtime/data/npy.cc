@@ -8,7 +8,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
-#include "runtime/data/stored_array.h"
 #include "support/parse_file.h"
 
 namespace argand {
@@ -77,29 +76,28 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
   return header;
 }
 
-absl::StatusOr<Array> FromBigEndian(const Header& header, std::string bytes) {
-  const size_t width = header.type->bytes / (IsComplex(header.type->dtype) ? 2 : 1);
+std::string FromBigEndian(const StoredType& type, std::string bytes) {
+  const size_t width = type.bytes / (IsComplex(type.dtype) ? 2 : 1);
   for (size_t end = width; end <= bytes.size(); end += width) {
     std::reverse(bytes.begin() + (end - width), bytes.begin() + end);
   }
-  return ArrayFromBytes(*header.type, header.shape, bytes);
+  return bytes;
 }
 
-// `stored` has the right shape, but its first axis varies fastest.
-Array FromFortranOrder(const Array& stored) {
-  const Shape& shape = stored.shape();
-  const int64_t width = ByteSize(stored.dtype());
-  Array array(stored.dtype(), shape);
-  for (int64_t source = 0, count = stored.size(); source < count; ++source) {
+// In `stored`, the first axis varies fastest.
+std::string FromFortranOrder(const Header& header, std::string_view stored) {
+  const int64_t width = header.type->bytes;
+  std::string bytes(stored.size(), '\0');
+  for (int64_t source = 0, count = ElementCount(header.shape); source < count; ++source) {
     int64_t target = 0;
     int64_t rest = source;
-    for (int64_t size : shape) {
+    for (int64_t size : header.shape) {
       target = target * size + rest % size;
       rest /= size;
     }
-    std::memcpy(&array.bytes()[target * width], &stored.bytes()[source * width], width);
+    std::memcpy(&bytes[target * width], &stored[source * width], width);
   }
-  return array;
+  return bytes;
 }
 
 // Takes `count` bytes off the front of `bytes`.
@@ -110,7 +108,7 @@ absl::StatusOr<std::string_view> Take(std::string_view& bytes, size_t count) {
 
 }  // namespace
 
-absl::StatusOr<Array> ParseNpy(std::string_view bytes) {
+absl::StatusOr<RawTensor> ParseRawNpy(std::string_view bytes) {
   if (!kNpyMagic.starts_with(bytes.substr(0, kNpyMagic.size()))) {
     return WrongKindOfFile("an .npy file", bytes);
   }
@@ -125,11 +123,31 @@ absl::StatusOr<Array> ParseNpy(std::string_view bytes) {
   ARGAND_ASSIGN_OR_RETURN(const std::string_view text, Take(bytes, LittleEndian(length)));
   ARGAND_ASSIGN_OR_RETURN(const Header header, ParseHeader(text));
 
-  ARGAND_ASSIGN_OR_RETURN(Array array, header.big_endian
-                                           ? FromBigEndian(header, std::string(bytes))
-                                           : ArrayFromBytes(*header.type, header.shape, bytes));
-  if (header.fortran_order) return FromFortranOrder(array);
-  return array;
+  RawTensor tensor{std::string(header.type->safetensors_name), header.shape, bytes};
+  ARGAND_RETURN_IF_ERROR(tensor.CheckSize());
+  if (header.big_endian) tensor.Own(FromBigEndian(*header.type, std::string(tensor.bytes)));
+  if (header.fortran_order) tensor.Own(FromFortranOrder(header, tensor.bytes));
+  return tensor;
+}
+
+absl::StatusOr<RawTensor> AdoptRawNpy(std::string bytes) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  ARGAND_ASSIGN_OR_RETURN(RawTensor tensor, ParseRawNpy(*owner));
+  if (!tensor.owner) tensor.owner = owner;
+  return tensor;
+}
+
+std::optional<std::string> NpyTensorName(std::string_view path) {
+  constexpr std::string_view kExtension = ".npy";
+  // macOS puts a file's attributes into "._NAME" when it copies or zips for another system.
+  const bool is_attributes = path.substr(path.rfind('/') + 1).starts_with("._");
+  if (!path.ends_with(kExtension) || is_attributes) return std::nullopt;
+  return std::string(path.substr(0, path.size() - kExtension.size()));
+}
+
+absl::StatusOr<Array> ParseNpy(std::string_view bytes) {
+  ARGAND_ASSIGN_OR_RETURN(const RawTensor tensor, ParseRawNpy(bytes));
+  return tensor.Decode();
 }
 
 absl::StatusOr<Array> ReadNpy(const std::string& path) { return ParseFile(path, ParseNpy); }

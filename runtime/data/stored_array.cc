@@ -67,7 +67,7 @@ constexpr std::array<StoredType, 17> kStoredTypes = {{
     {"F32", "f4", 4, DType::kF32, Copy},
     {"F64", "f8", 8, DType::kF64, Copy},
     {"C64", "c8", 8, DType::kC64, Copy},
-    {"", "c16", 16, DType::kC128, Copy},
+    {"c128", "c16", 16, DType::kC128, Copy},
     {"I8", "i1", 1, DType::kI32, DecodeIntegers<int8_t, int32_t>},
     {"I16", "i2", 2, DType::kI32, DecodeIntegers<int16_t, int32_t>},
     {"U16", "u2", 2, DType::kI32, DecodeIntegers<uint16_t, int32_t>},
@@ -77,21 +77,51 @@ constexpr std::array<StoredType, 17> kStoredTypes = {{
     {"F8_E5M2", "", 1, DType::kF16, DecodeFloat8<FromE5M2>},
 }};
 
+absl::Status CheckByteCount(const StoredType& type, const Shape& shape, std::string_view bytes) {
+  ARGAND_RETURN_IF_ERROR(CheckTensorLimits(type.dtype, shape));
+  const int64_t needed = ElementCount(shape) * type.bytes;
+  if (needed == std::ssize(bytes)) return absl::OkStatus();
+  return Damaged("the data is ", needed > bytes.size() ? "truncated" : "too long",
+                 ": its shape takes ", needed, " bytes, but the file has ", bytes.size());
+}
+
 }  // namespace
 
 std::span<const StoredType> StoredTypes() { return kStoredTypes; }
 
 absl::StatusOr<Array> ArrayFromBytes(const StoredType& type, Shape shape, std::string_view bytes) {
-  ARGAND_RETURN_IF_ERROR(CheckTensorLimits(type.dtype, shape));
-  const int64_t count = ElementCount(shape);
-  if (count * type.bytes != std::ssize(bytes)) {
-    return Damaged("the data is ", count * type.bytes > bytes.size() ? "truncated" : "too long",
-                   ": its shape takes ", count * type.bytes, " bytes, but the file has ",
-                   bytes.size());
-  }
+  ARGAND_RETURN_IF_ERROR(CheckByteCount(type, shape, bytes));
   Array array(type.dtype, std::move(shape));
   ARGAND_RETURN_IF_ERROR(type.decode(bytes, array));
   return array;
+}
+
+absl::StatusOr<const StoredType*> FindStoredType(std::string_view safetensors_name) {
+  const auto found =
+      std::ranges::find(StoredTypes(), safetensors_name, &StoredType::safetensors_name);
+  if (found != StoredTypes().end()) return &*found;
+  return InvalidArgument("Argand has no dtype ", std::string(safetensors_name));
+}
+
+RawTensor RawTensor::Of(const Array& array) {
+  return {std::string(StoredTypeOf(array.dtype()).safetensors_name),
+          array.shape(),
+          {reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()}};
+}
+
+void RawTensor::Own(std::string contents) {
+  owner = std::make_shared<const std::string>(std::move(contents));
+  bytes = *owner;
+}
+
+absl::Status RawTensor::CheckSize() const {
+  const absl::StatusOr<const StoredType*> known = FindStoredType(type);
+  return known.ok() ? CheckByteCount(**known, shape, bytes) : absl::OkStatus();
+}
+
+absl::StatusOr<Array> RawTensor::Decode() const {
+  ARGAND_ASSIGN_OR_RETURN(const StoredType* const known, FindStoredType(type));
+  return ArrayFromBytes(*known, shape, bytes);
 }
 
 uint64_t LittleEndian(std::string_view bytes) {

@@ -104,9 +104,15 @@ TEST_P(CApiTest, SavesAndLoadsState) {
   Must(argand_state_load(state_, path.c_str()));
   EXPECT_EQ(Weights(), (Pair{11, 22}));
 
-  ASSERT_OK(WriteSafetensors(path, {{"w", Floats({0, 0})}, {"z", Floats({0})}}));
-  EXPECT_THAT(argand_state_load(state_, path.c_str()), Invalid("'z'"));
+  ASSERT_OK(WriteSafetensors(path, {{"model.w", Floats({0, 0})}}));
+  EXPECT_THAT(argand_state_load(state_, path.c_str()), Invalid("'model.w'"));
   EXPECT_EQ(Weights(), (Pair{11, 22}));
+
+  const NamedArrays more = {{"w", Floats({3, 4})}, {"head", Floats({5})}};
+  ASSERT_OK(WriteSafetensors(scratch_ / "more", more));
+  Must(argand_state_load(state_, (scratch_ / "more").c_str()));
+  Must(argand_state_save(state_, path.c_str()));
+  EXPECT_EQ(ReadSafetensors(path).value(), more);
 }
 
 TEST_P(CApiTest, ABadIndexLeavesTheState) {

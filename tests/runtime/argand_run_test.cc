@@ -17,9 +17,9 @@ class ArgandRunTest : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_OK(Finish(Accumulator(DeviceKind::kCpu)).Save(directory_ / "m.argand"));
-    // Two batches of x and three of label, in dtypes that need converting.
+    // Two batches of each input, in dtypes that need converting.
     Write("data", {{"x", Array::Of<double>({4}, {10, 20, 100, 200})},
-                   {"label", Array::Of<int32_t>({3}, {0, 1, 2})}});
+                   {"label", Array::Of<int32_t>({2}, {0, 1})}});
   }
 
   // The exit status, a colon, and all that the tool printed.
@@ -109,6 +109,17 @@ TEST_F(ArgandRunTest, ComparesWithExpectedValues) {
   EXPECT_THAT(Run(command), Exits(1, "no tensors to compare"));
 }
 
+TEST_F(ArgandRunTest, ComparesTheOutputWhereAStateHasItsName) {
+  ProgramBuilder builder = BuilderFor(DeviceKind::kCpu);
+  const schema::Operand w = builder.UpdatedState("w", DType::kF32, {});
+  builder.Initialise("w", Floats({3}));
+  AddKernel(builder, "add", 1, {w, w, builder.Output("w", DType::kF32, {})});
+  ASSERT_OK(Finish(builder).Save(directory_ / "twice.argand"));
+  Write("want", {{"w", Floats({6, 6})}});
+  EXPECT_THAT(Run("twice.argand --steps 2 --expect want --save end"), Exits(0, "agree"));
+  EXPECT_EQ(Read("end").at("w"), Array::Scalar(3.0F));
+}
+
 TEST_F(ArgandRunTest, RefusesDataThatDoesNotFit) {
   const Array label = Array::Scalar<int64_t>(0);
   EXPECT_THAT(Run("m.argand"), Exits(1, "input 'x' (f32[2]) needs --data"));
@@ -119,6 +130,82 @@ TEST_F(ArgandRunTest, RefusesDataThatDoesNotFit) {
   EXPECT_THAT(Run("m.argand --data bad"), Exits(1, "f32[3], which is not whole batches of f32[2]"));
   Write("bad", {{"x", Array(DType::kC64, {2})}, {"label", label}});
   EXPECT_THAT(Run("m.argand --data bad"), Exits(1, "would lose the imaginary parts"));
+}
+
+TEST_F(ArgandRunTest, RefusesInputsThatWouldFallOutOfStep) {
+  const Array x(DType::kF32, {8});
+  for (const int64_t labels : {2, 3, 8}) {
+    Write("bad", {{"x", x}, {"label", Array(DType::kI64, {labels})}});
+    EXPECT_THAT(
+        Run("m.argand --data bad"),
+        Exits(1, absl::StrCat("bad: 'x' has 4 batches (8 rows), but 'label' has ", labels)));
+  }
+  Write("one", {{"x", x}, {"label", Array(DType::kI64, {1})}});
+  EXPECT_THAT(Run("m.argand --data one --steps 5"), Exits(0, "ran 5 steps"));
+}
+
+TEST_F(ArgandRunTest, LeavesUnusedDataUnread) {
+  std::filesystem::create_directory(directory_ / "folder");
+  for (const auto& [name, contents] : {std::pair("x", NpyFile(NpyHeader("|u1", "(2,)"), "ab")),
+                                       {"classes", NpyFile(NpyHeader("<U1", "(1,)"), "abcd")},
+                                       {"notes", "damaged"}}) {
+    ASSERT_OK(WriteFileAtomically(directory_ / absl::StrCat("folder/", name, ".npy"), contents));
+  }
+  EXPECT_THAT(Run("m.argand --entry predict --data folder"), Exits(0, "ran 1 step"));
+}
+
+TEST_F(ArgandRunTest, RefusesBeforeTheFirstStepWhatWouldFailAfterTheLast) {
+  // A step would stop at the label.
+  Write("data", {{"x", Floats({1, 2})}, {"label", Array::Scalar<int64_t>(12)}});
+  const auto run = [&](const std::string& flags) { return Run("m.argand --data data " + flags); };
+  ASSERT_THAT(run("--save fine"), Exits(1, "stopped at step 1"));
+  for (const std::string flag : {"--save", "--outputs", "--profile"}) {
+    EXPECT_THAT(run(flag + " missing/s"), Exits(1, "cannot write missing/s: No such file"));
+    EXPECT_THAT(run(flag + " ."), Exits(1, "cannot write .: Is a directory"));
+    EXPECT_THAT(run(flag + " ./data"), Exits(1, flag + " and --data name one file"));
+    EXPECT_THAT(run(flag + " m.argand"), Exits(1, flag + " and the artifact name one file"));
+  }
+  EXPECT_THAT(run("--save s --profile ./s"), Exits(1, "--save and --profile name one file"));
+  Write("want", final_state_);
+  EXPECT_THAT(run("--state want --outputs want"), Exits(1, "--outputs and --state name one file"));
+  EXPECT_THAT(run("--expect absent"), Exits(1, "cannot read absent"));
+  EXPECT_THAT(run("--expect want --tolerances absent"), Exits(1, "cannot read absent"));
+  Write("want", outputs_);
+  EXPECT_THAT(run("--expect want"), Exits(1, "'y' is f32[1,2], but f32[3,2] was expected"));
+  EXPECT_THAT(run("--outputs out --steps 1000000000000"), Exits(1, "steps stack to 7.3 TiB"));
+  EXPECT_THAT(run("--outputs out --steps 9223372036854775807"), Exits(1, "do not fit"));
+}
+
+TEST_F(ArgandRunTest, CarriesOnInPlaceWithTensorsThatTheArtifactLacks) {
+  const Array head = Array::Of<C128>({1}, {{3, 4}});
+  Write("run", {{"w", Floats({1, 2})}, {"head", head}});
+  Write("want", {{"w", final_state_.at("w")}, {"head", head}});
+  EXPECT_THAT(Run("m.argand --data data --steps 3 --state run --save run --expect want"),
+              Exits(0, "all 2 tensors in want agree"));
+  EXPECT_EQ(Read("run"), Read("want"));
+}
+
+TEST_F(ArgandRunTest, RefusesExtraTensorsThatMayBeMisnamedState) {
+  ProgramBuilder builder = BuilderFor(DeviceKind::kCpu);
+  for (const char* name : {"needed", "fc.0.weight"}) builder.UpdatedState(name, DType::kF32, {2});
+  builder.Initialise("fc.0.weight", Floats({0, 0}));
+  ASSERT_OK(Finish(builder).Save(directory_ / "two.argand"));
+  const Array pair = Floats({1, 2});
+  const auto run = [&](const NamedArrays& state) {
+    Write("state", state);
+    return Run("two.argand --state state");
+  };
+  for (const std::string name : {"module.fc.0.weight", "0.weight", "fc.0.wieght", "fc.0.weights",
+                                 "FC.0.weight", "fc_0.weight"}) {
+    EXPECT_THAT(run({{"needed", pair}, {name, pair}}),
+                Exits(1, "there is no state '" + name + "', and the file lacks 'fc.0.weight'"));
+    EXPECT_THAT(run({{"needed", pair}, {name, pair}, {"fc.0.weight", pair}}), Exits(0, "ran 1"));
+    EXPECT_THAT(run({{"needed", pair}, {name, Floats({1})}}), Exits(0, "ran 1"));
+  }
+  EXPECT_THAT(run({{"needed", pair}, {"fc.1.weight", pair}}), Exits(0, "ran 1"));
+  EXPECT_THAT(run({{"other", pair}, {"fc.0.weight", pair}}),
+              Exits(1, "no state 'other', and the file lacks 'needed', which has no initial"));
+  EXPECT_THAT(run({{"other", pair}}), Exits(1, "no state 'other'; the names are fc.0.weight,"));
 }
 
 TEST_F(ArgandRunTest, StopsAtABadLabelAndKeepsEarlierFiles) {

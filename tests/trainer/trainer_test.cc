@@ -171,6 +171,58 @@ TEST_P(TrainerTest, CheckpointsComePeriodically) {
   EXPECT_THAT(saved, testing::ElementsAre(4, 8));
 }
 
+TEST_P(TrainerTest, PathsAreCheckedBeforeTheFirstStep) {
+  const auto fit = [&](const std::string& checkpoint, const std::string& log) {
+    options.checkpoint = checkpoint;
+    options.loss_log = log;
+    return Averager()->Fit(1);
+  };
+  EXPECT_THAT(fit(scratch / "missing/state", ""), FailsWith("missing/state: No such file"));
+  EXPECT_THAT(fit("", scratch.path()), FailsWith("Is a directory"));
+  EXPECT_THAT(fit(scratch / "one", scratch / "./one"), FailsWith("name one file"));
+  EXPECT_TRUE(steps.empty());
+}
+
+TEST_P(TrainerTest, ASignalEndsTheProcessOnceTheStepIsSaved) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  setenv("ARGAND_TEST_RUN", (scratch / "run").c_str(), /*overwrite=*/0);
+  options.checkpoint = std::getenv("ARGAND_TEST_RUN");
+  options.on_step = [](Trainer&, const TrainingReport& report) {
+    if (report.step == 6) std::raise(SIGTERM);
+  };
+  EXPECT_EXIT(Classifier(options)->Fit(100).IgnoreError(), testing::KilledBySignal(SIGTERM), "");
+  unsetenv("ARGAND_TEST_RUN");
+  // The epoch's six steps are reported together, and the signal is seen after one more.
+  ASSERT_OK_AND_ASSIGN(const NamedArrays saved, ReadSafetensors(options.checkpoint));
+  EXPECT_EQ(saved.at("gain.step"), Array::Scalar<int64_t>(7));
+  EXPECT_EQ(saved.at("data.position"), Array::Scalar<int64_t>(45 + 8));
+}
+
+TEST_P(TrainerTest, ASignalThatTheProgramHandlesIsLeftToIt) {
+  static int handled;
+  handled = 0;
+  const auto before = std::signal(SIGTERM, [](int) { ++handled; });
+  options.checkpoint = scratch / "state";
+  options.on_step = [](Trainer&, const TrainingReport&) { std::raise(SIGTERM); };
+  EXPECT_OK(Averager()->Fit(2));
+  EXPECT_EQ(handled, 4);
+  std::signal(SIGTERM, before);
+}
+
+TEST_P(TrainerTest, TiedWeightsLoadAndExtraTensorsAreSavedAgain) {
+  ASSERT_OK_AND_ASSIGN(Trainer trainer, Averager());
+  NamedArrays expected = Saved(trainer);
+  expected["total"] = Array::Scalar(5.0F);
+  expected["head"] = Array::Scalar<uint8_t>(9);
+  RawTensors stored;
+  for (const auto& [name, value] : expected) {
+    stored[name == "total" ? "twin" : name] = RawTensor::Of(value);
+  }
+  ASSERT_OK(WriteRawSafetensors(scratch / "tied", stored, {{"total", "twin"}}));
+  ASSERT_OK(trainer.Load(scratch / "tied"));
+  EXPECT_TRUE(Saved(trainer) == expected);
+}
+
 TEST_P(TrainerTest, ACheckpointLoadsOnAnotherDeviceAndPrecisionWithStepAsAFloat) {
   ASSERT_OK_AND_ASSIGN(Trainer source, Classifier({}));
   ASSERT_OK(source.TrainSteps(7));

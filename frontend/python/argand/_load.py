@@ -119,13 +119,17 @@ class State(Mapping[str, np.ndarray]):
         self._state.write({name: _dense(value, name) for name, value in values.items()})
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        """From safetensors, as argand-run's --state: what the file leaves out keeps its value."""
-        _check_readable(path)
-        self._state.load(os.fspath(path))
+        """From safetensors, .npz or a folder of .npy files, as argand-run's --state.
+
+        What the file leaves out keeps its value. What the artifact does not use is kept for `save`.
+        """
+        if not os.path.isdir(path):
+            _check_readable(path)
+        self._state.load(path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As safetensors, atomically."""
-        self._state.save(os.fspath(path))
+        self._state.save(path)
 
 
 class Model:
@@ -173,12 +177,12 @@ def load(
     The file holds native code: trust it as you would a program.
 
     Args:
-        state: A safetensors file to start from, such as one from `step.save`.
+        state: What `State.load` starts from, such as a file from `step.save`.
         threads: For the CPU. 0 means one for each usable core.
         gpu: Which GPU, for CUDA.
     """
     _check_readable(path)
-    artifact = _runtime.Artifact.load(os.fspath(path))
+    artifact = _runtime.Artifact.load(path)
     try:
         model = Model(artifact, _runtime.Device(artifact.target, gpu, threads))
     except (MemoryError, RuntimeError, ValueError) as error:

@@ -1,5 +1,6 @@
 #include "frontend/python/runtime/host_state.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -9,7 +10,6 @@
 #include "frontend/python/runtime/dlpack.h"
 #include "frontend/python/runtime/errors.h"
 #include "frontend/python/runtime/handles.h"
-#include "runtime/checkpoint.h"
 #include "runtime/conversion.h"
 #include "support/status.h"
 
@@ -20,7 +20,12 @@ namespace nb = nanobind;
 using nb::literals::operator""_a;
 using Tensors = std::map<std::string, nb::object>;
 
-using HostState = Unlocked<State>;
+struct HostState {
+  explicit HostState(const Device& device) : state(State(device)) {}
+
+  Unlocked<State> state;
+  StateFiles files;
+};
 
 struct HostStep {
   explicit HostStep(Step step) : step(std::move(step)) {}
@@ -63,32 +68,32 @@ void BindHostState(nb::module_& module) {
       .def(
           "__init__",
           [](HostState* self, const DeviceHandle& device) {
-            std::construct_at(self, State(*device.device));
+            std::construct_at(self, *device.device);
           },
           "device"_a)
       .def(
           "read",
           [](const HostState& self, const std::string& name, nb::handle into) {
-            CopyOut(Unwrap(WithoutGil([&] { return self->Read(name); })), into, name);
+            CopyOut(Unwrap(WithoutGil([&] { return self.state->Read(name); })), into, name);
           },
           "name"_a, "into"_a)
       .def(
           "write",
           [](HostState& self, const Tensors& tensors) {
             NamedArrays values = CopyToArrays(tensors);
-            Check(WithoutGil([&] { return WriteConverted(*self, std::move(values)); }));
+            Check(WithoutGil([&] { return WriteConverted(*self.state, std::move(values)); }));
           },
           "tensors"_a)
       .def(
           "load",
-          [](HostState& self, const std::string& path) {
-            CheckRead(WithoutGil([&] { return LoadSomeState(*self, path); }));
+          [](HostState& self, const std::filesystem::path& path) {
+            CheckRead(WithoutGil([&] { return self.files.Load(*self.state, path); }));
           },
           "path"_a)
       .def(
           "save",
-          [](const HostState& self, const std::string& path) {
-            CheckWritten(WithoutGil([&] { return SaveCheckpoint(*self, path); }));
+          [](const HostState& self, const std::filesystem::path& path) {
+            CheckWritten(WithoutGil([&] { return self.files.Save(*self.state, path); }));
           },
           "path"_a);
 
@@ -97,7 +102,9 @@ void BindHostState(nb::module_& module) {
           "__init__",
           [](HostStep* self, const Artifact& artifact, const HostState& state,
              const std::string& entry) {
-            const auto create = [&] { return Step::Create(artifact, *state, {.entry = entry}); };
+            const auto create = [&] {
+              return Step::Create(artifact, *state.state, {.entry = entry});
+            };
             std::construct_at(self, Unwrap(WithoutGil(create)));
           },
           "artifact"_a, "state"_a, "entry"_a)
