@@ -7,6 +7,12 @@ namespace {
 
 thread_local std::optional<Location> chosen_line;
 
+// The name lasts: a call that is under way, with a callback, may still point at an earlier one.
+Location LocationAt(const std::filesystem::path& file, unsigned line) {
+  thread_local std::set<std::string> files;
+  return {*files.insert(file.native()).first, line};
+}
+
 }  // namespace
 
 void RaiseIf(const absl::Status& status) {
@@ -17,18 +23,15 @@ Location Here() {
   if (chosen_line) return *chosen_line;
   PyFrameObject* frame = PyEval_GetFrame();
   if (!frame) return {"<python>", 0};
-  // The frame keeps its code, and so the name, alive until the call returns.
   const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
-  std::string_view file = "<python>";
+  std::filesystem::path file = "<python>";
   nb::try_cast(code.attr("co_filename"), file);
-  return {file, static_cast<unsigned>(PyFrame_GetLineNumber(frame))};
+  return LocationAt(file, PyFrame_GetLineNumber(frame));
 }
 
-void SetLine(const std::optional<std::string>& file, unsigned line) {
-  // A call that is under way, with a callback, may still point at an earlier name.
-  thread_local std::set<std::string> files;
+void SetLine(const std::optional<std::filesystem::path>& file, unsigned line) {
   chosen_line.reset();
-  if (file) chosen_line.emplace(*files.insert(*file).first, line);
+  if (file) chosen_line = LocationAt(*file, line);
 }
 
 void Collect(absl::Status& status, Program program) { status.Update(program.TakeStatus()); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -25,7 +26,7 @@ void RaiseIf(const absl::Status& status);
 
 // The line that SetLine has given this thread, or else that of the Python code which is calling.
 Location Here();
-void SetLine(const std::optional<std::string>& file, unsigned line);
+void SetLine(const std::optional<std::filesystem::path>& file, unsigned line);
 
 // Each takes the mistake, if any, out of the program that the value belongs to.
 void Collect(absl::Status& status, Program program);

@@ -192,7 +192,7 @@ nb::bytes BytesWithoutGil(const Function& make) {
 
 nb::bytes CompileToBytes(const Program& program, const std::string& target,
                          const std::string& architecture, const std::string& precision,
-                         const std::string& dump_dir, bool tf32, bool tf32_convolutions,
+                         const std::filesystem::path& dump_dir, bool tf32, bool tf32_convolutions,
                          bool relu_drops_nan, bool cubins) {
   const CompileOptions options = With({.dump_dir = dump_dir,
                                        .tf32 = tf32,
@@ -214,9 +214,22 @@ nb::bytes ReportToBytes(const Program& program, const std::string& title, const 
   return BytesWithoutGil([&] { return ReportPage(program, options, title); });
 }
 
+// nanobind's own translator takes only UTF-8, and a message may name a path that is not.
+void RaiseMistake(const std::exception_ptr& thrown, void* type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Mistake& mistake) {
+    const std::string text = mistake.what();
+    const nb::object message =
+        nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+  }
+}
+
 void Bind(nb::module_& module) {
   UseSitePackagesOfInterpreter();
   const nb::exception<Mistake> error(module, "GraphError", PyExc_ValueError);
+  nb::register_exception_translator(RaiseMistake, error.ptr());
   BindDType(module);
   nb::class_<Program> program(module, "Program");
   nb::class_<Variable> variable(module, "Variable");

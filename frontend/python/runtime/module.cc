@@ -1,5 +1,6 @@
 // argand._runtime: loads and replays artifacts. It links no part of the compiler.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -67,7 +68,7 @@ void BindArtifact(nb::module_& m) {
           "contents"_a)
       .def_static(
           "load",
-          [](const std::string& path) {
+          [](const std::filesystem::path& path) {
             absl::StatusOr<Artifact> artifact = WithoutGil([&] { return Artifact::Load(path); });
             CheckRead(artifact.status());
             return *std::move(artifact);
@@ -75,7 +76,9 @@ void BindArtifact(nb::module_& m) {
           "path"_a)
       .def(
           "save",
-          [](const Artifact& self, const std::string& path) { CheckWritten(self.Save(path)); },
+          [](const Artifact& self, const std::filesystem::path& path) {
+            CheckWritten(self.Save(path));
+          },
           "path"_a)
       .def_prop_ro("architecture",
                    [](const Artifact& self) { return self.signature().architecture; })
@@ -169,13 +172,13 @@ void BindStep(nb::module_& m) {
 void BindFunctions(nb::module_& m) {
   m.def(
       "write_file",
-      [](const std::string& path, const nb::bytes& contents) {
+      [](const std::filesystem::path& path, const nb::bytes& contents) {
         CheckWritten(WriteFileAtomically(path, {contents.c_str(), contents.size()}));
       },
       "path"_a, "contents"_a);
   m.def(
       "write_safetensors",
-      [](const std::string& path, const std::map<std::string, nb::object>& tensors) {
+      [](const std::filesystem::path& path, const std::map<std::string, nb::object>& tensors) {
         const NamedArrays arrays = CopyToArrays(tensors);
         CheckWritten(WithoutGil([&] { return WriteSafetensors(path, arrays); }));
       },
