@@ -20,6 +20,7 @@ argand_library(argand_runtime
           cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
           cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
           data/npz.cc data/tensor_file.cc extra_tensors.cc stop_signals.cc
+          cpu/control_groups.cc
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -5,12 +5,13 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+
+#include "runtime/cpu/control_groups.h"
 
 namespace argand::cpu {
 namespace {
@@ -65,36 +66,20 @@ std::string BestArchitecture(const Features&) { return "aarch64"; }
 
 int UsableCores() {
   cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0
-                      ? CPU_COUNT(&mask)
-                      : std::thread::hardware_concurrency();
+  const int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                            ? CPU_COUNT(&mask)
+                            : std::thread::hardware_concurrency();
   // Threads beyond the quota would spin it away, and then the whole process is paused.
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
-  return std::max<int64_t>(cores, 1);
+  return std::max<int64_t>(std::min(cores, ReadControlGroups().cores), 1);
 }
 
 int64_t UsableMemoryBytes() {
   struct sysinfo system{};
   if (sysinfo(&system) != 0) return INT64_MAX;
-  int64_t memory = system.totalram * system.mem_unit;
-  const auto obey = [&](const std::string& file) {
-    if (int64_t limit = 0; std::ifstream(file) >> limit) memory = std::min(memory, limit);
-  };
-  obey("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  // In version 2 the process has a line such as "0::/jobs/7", and each group on that path counts.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    const std::string path = "/sys/fs/cgroup" + line.substr(3) + "/";
-    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-      obey(path.substr(0, end) + "/memory.max");
-    }
-  }
-  return memory + system.totalswap * system.mem_unit;
+  const Limits limits = ReadControlGroups();
+  const int64_t memory = std::min<int64_t>(system.totalram * system.mem_unit, limits.memory);
+  const int64_t swap = std::min<int64_t>(system.totalswap * system.mem_unit, limits.swap);
+  return std::min(memory + swap, limits.memory_and_swap);
 }
 
 std::string HostArchitecture() { return BestArchitecture(HostFeatures()); }

@@ -9,7 +9,7 @@
 
 namespace argand::cpu {
 
-// The cores in the affinity mask, or fewer if a container's quota pays for fewer.
+// The cores in the affinity mask, or fewer if a control group's quota pays for fewer.
 int UsableCores();
 
 // Memory and swap, or less if a control group limits the process.

@@ -18,6 +18,7 @@
 #include "frontend/python/runtime/host_state.h"
 #include "frontend/python/site_packages.h"
 #include "runtime/artifact/schema_generated.h"
+#include "runtime/cpu/host.h"
 #include "runtime/data/safetensors.h"
 #include "support/file.h"
 #include "support/status.h"
@@ -170,6 +171,8 @@ void BindStep(nb::module_& m) {
 }
 
 void BindFunctions(nb::module_& m) {
+  m.def("usable_cores", cpu::UsableCores, "Those in the affinity mask, or fewer under a quota.");
+
   m.def(
       "write_file",
       [](const std::filesystem::path& path, const nb::bytes& contents) {

@@ -36,5 +36,6 @@ def _open_gpu(ordinal: int) -> _runtime.Device:
 
 def open_device(device: torch.device) -> _runtime.Device:
     if device.type == "cpu":
-        return _open_cpu(torch.get_num_threads(), os.getpid())
+        # PyTorch's count ignores a quota, which waiting threads would spin away.
+        return _open_cpu(min(torch.get_num_threads(), _runtime.usable_cores()), os.getpid())
     return _open_gpu(device.index or 0)
