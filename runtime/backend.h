@@ -101,6 +101,8 @@ class Backend {
 
   // Needs no lock.
   virtual absl::Status Synchronize() = 0;
+  // Reports, once, that queued steps were held back as a rank had gone. It does not wait.
+  virtual absl::Status CheckRanks() { return absl::OkStatus(); }
 
   // This backend, `program` and `entry` outlive the result.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,

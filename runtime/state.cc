@@ -48,6 +48,7 @@ absl::StatusOr<Buffer*> State::Impl::Find(const std::string& name) {
 
 absl::Status State::Impl::Synchronize() {
   ARGAND_RETURN_IF_ERROR(backend->Synchronize());
+  ARGAND_RETURN_IF_ERROR(backend->CheckRanks());
   // One bad batch may trip both. The first speaks for both, and all steps can go on.
   absl::Status status = collective_faults->Settle();
   status.Update(local_faults->Settle());
@@ -162,7 +163,7 @@ absl::Status State::Poll() const {
   const auto lock = impl_->backend->Lock();
   absl::Status status = impl_->collective_faults->Poll();
   status.Update(impl_->local_faults->Poll());
-  return status;
+  return status.ok() ? impl_->backend->CheckRanks() : status;
 }
 
 absl::Status State::Synchronize() const {

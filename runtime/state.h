@@ -52,7 +52,8 @@ class State {
   absl::Status Replicate();
 
   // Waits for all queued work. If a step over this state met a bad index, reports that once, as
-  // kOutOfRange.
+  // kOutOfRange. If steps were held back as a rank had gone, reports that once, as kAborted, and so
+  // does Poll. The state is then that of the last whole step, and can be read.
   absl::Status Synchronize() const;
 
   // Reports a bad index that the host has learnt of, and does not wait. It learns of one once the
