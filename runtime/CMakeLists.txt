@@ -15,12 +15,13 @@ argand_library(argand_artifact
 add_dependencies(argand_artifact argand_schema)
 
 argand_library(argand_runtime
-  SOURCES buffer.cc checkpoint.cc device.cc fault_log.cc library.cc memory_needs.cc mpi.cc ranks.cc
-          fork_safe_mutex.cc shared_arena.cc state.cc step.cc
-          cpu/backend.cc cpu/collectives.cc cpu/host.cc cpu/schedule.cc cpu/shared_object.cc cpu/signal.cc
-          cpu/thread_pool.cc data/npy.cc data/safetensors.cc data/stored_array.cc conversion.cc
-          data/npz.cc data/tensor_file.cc extra_tensors.cc stop_signals.cc
-          cpu/control_groups.cc
+  SOURCES buffer.cc checkpoint.cc conversion.cc device.cc extra_tensors.cc fault_log.cc
+          fork_safe_mutex.cc library.cc memory_needs.cc patience.cc ranks.cc shared_arena.cc state.cc
+          step.cc stop_signals.cc
+          cpu/backend.cc cpu/collectives.cc cpu/control_groups.cc cpu/host.cc cpu/schedule.cc
+          cpu/shared_object.cc cpu/signal.cc cpu/thread_pool.cc
+          data/npy.cc data/npz.cc data/safetensors.cc data/stored_array.cc data/tensor_file.cc
+          mpi/api.cc mpi/join.cc mpi/launcher.cc mpi/mpi_group.cc
   PUBLIC argand_artifact
   PRIVATE absl::cleanup absl::function_ref $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
           Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -40,7 +41,7 @@ if(ARGAND_HAS_CUDA)
   target_sources(argand_runtime PRIVATE
     cuda/backend.cc cuda/blas.cc cuda/blas_lt.cc cuda/branches.cc cuda/communicator.cc
     cuda/context.cc cuda/downloader.cc cuda/driver.cc cuda/executable.cc cuda/fft.cc cuda/module.cc
-    cuda/node.cc cuda/uploader.cc)
+    cuda/ballot.cc cuda/node.cc cuda/uploader.cc)
   target_include_directories(argand_runtime SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
   argand_optional_library(dnn CUDNN_INCLUDE_DIR cudnn_graph.h)
   argand_optional_library(nccl NCCL_INCLUDE_DIR nccl.h)

@@ -92,7 +92,8 @@ absl::Status FaultLog::FinishAllSnapshots() {
 
 // Later snapshots show the same fault.
 void FaultLog::Note(const FaultFlag& flag, Suspects suspects) {
-  if (flag.site_plus_one != 0 && !fault_) fault_ = {flag, std::move(suspects)};
+  if (flag.site_plus_one == 0 || (spans_ranks_ && flag.site_plus_one == kNoQuorum)) return;
+  if (!fault_) fault_ = {flag, std::move(suspects)};
 }
 
 absl::Status FaultLog::Describe(const Fault& fault) const {

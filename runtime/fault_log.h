@@ -24,6 +24,9 @@ class FaultLog {
   // An entry point's sites, which keep their artifact alive: a fault outlives its step.
   using Sites = std::shared_ptr<const std::vector<std::unique_ptr<schema::FaultSiteT>>>;
 
+  // In the place of a site: a rank has gone. The backend reports that, and the flag stays set.
+  static constexpr int64_t kNoQuorum = -1;
+
   // `spans_ranks` says that the steps' collectives spread the flag to all ranks.
   FaultLog(std::shared_ptr<Backend> backend, bool spans_ranks)
       : backend_(std::move(backend)), spans_ranks_(spans_ranks) {}

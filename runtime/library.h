@@ -1,4 +1,4 @@
-// A shared library of NVIDIA's or Open MPI's, opened at run time so that one binary runs with or
+// A shared library of NVIDIA's or of MPI, opened at run time so that one binary runs with or
 // without it.
 #pragma once
 

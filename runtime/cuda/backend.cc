@@ -82,6 +82,7 @@ class CudaBackend final : public Backend {
   }
 
   absl::Status Synchronize() override { return context_->Synchronize(); }
+  absl::Status CheckRanks() override { return context_->CheckRanks(); }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const schema::ProgramT& program,
                                                    const schema::EntryT& entry,

@@ -57,10 +57,9 @@ Context::~Context() {
   if (context_ != nullptr) driver_.DevicePrimaryCtxRelease(device_);
 }
 
-absl::Status Context::Join(std::shared_ptr<Group> group, std::unique_ptr<Nccl> nccl) {
+absl::Status Context::Join(const std::shared_ptr<Group>& group, std::unique_ptr<Nccl> nccl) {
   const Scope scope(*this);
-  ARGAND_ASSIGN_OR_RETURN(communicator_,
-                          Communicator::Join(*this, std::move(group), std::move(nccl)));
+  ARGAND_ASSIGN_OR_RETURN(communicator_, Communicator::Join(*this, group, std::move(nccl)));
   return absl::OkStatus();
 }
 
@@ -100,10 +99,16 @@ absl::Status Context::Synchronize(CUevent event) const {
   return ARGAND_CUDA_CALL(driver_, EventSynchronize, event);
 }
 
+absl::Status Context::CheckRanks() const {
+  if (communicator_ == nullptr || IsInForkedChild()) return absl::OkStatus();
+  const Scope scope(*this);
+  return communicator_->CheckRanks();
+}
+
 std::unique_lock<std::recursive_mutex> Context::SettleCollectives() const {
   if (communicator_ == nullptr) return {};
   auto lock = communicator_->Lock();
-  // A failure lasts, and has aborted the collectives.
+  // After any failure the collectives have been aborted.
   Synchronize().IgnoreError();
   return lock;
 }

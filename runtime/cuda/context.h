@@ -45,7 +45,7 @@ class Context : public std::enable_shared_from_this<Context> {
   ~Context();
 
   // Every rank calls this, once.
-  absl::Status Join(std::shared_ptr<Group> group, std::unique_ptr<Nccl> nccl);
+  absl::Status Join(const std::shared_ptr<Group>& group, std::unique_ptr<Nccl> nccl);
   // Null without a group.
   Communicator* communicator() const { return communicator_.get(); }
 
@@ -65,6 +65,8 @@ class Context : public std::enable_shared_from_this<Context> {
   absl::Status Synchronize() const;
   // Needs a Scope.
   absl::Status Synchronize(CUevent event) const;
+  // As Backend::CheckRanks.
+  absl::Status CheckRanks() const;
 
   // Comes before calls that may wait for the whole GPU, as allocating, loading and destroying do.
   // While the lock is held, no collective is in flight. Without a group this does nothing.

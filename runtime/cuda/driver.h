@@ -53,7 +53,8 @@
   X(StreamEndCapture, 10000, "")           \
   X(StreamQuery, 2000, "")                 \
   X(StreamSynchronize, 2000, "")           \
-  X(StreamWaitEvent, 3020, "")
+  X(StreamWaitEvent, 3020, "")             \
+  X(ThreadExchangeStreamCaptureMode, 10010, "")
 
 // Calls a driver function and gives an absl::Status that names it.
 #define ARGAND_CUDA_CALL(driver, name, ...) (driver).Check((driver).name(__VA_ARGS__), "cu" #name)

@@ -89,9 +89,13 @@ class CudaExecutable final : public Executable {
     if (std::exchange(launched_, false)) ARGAND_RETURN_IF_ERROR(context_.Synchronize());
     graph_.reset();
     for (Node& node : nodes_) {
-      const size_t count = node.work.description().operands.size();
-      ARGAND_RETURN_IF_ERROR(node.work.Bind(operands.first(count), uploader_));
-      operands = operands.subspan(count);
+      const std::vector<schema::Operand>& uses = node.work.description().operands;
+      for (size_t i = 0; i < uses.size(); ++i) {
+        if (uses[i].space() != schema::Space::Fault) continue;
+        fault_flag_ = static_cast<std::byte*>(operands[i]) - uses[i].offset();
+      }
+      ARGAND_RETURN_IF_ERROR(node.work.Bind(operands.first(uses.size()), uploader_));
+      operands = operands.subspan(uses.size());
     }
     return use_graph_ ? Instantiate() : absl::OkStatus();
   }
@@ -107,7 +111,7 @@ class CudaExecutable final : public Executable {
   absl::Status LaunchNode(size_t node) override {
     const Context::Scope scope(context_);
     launched_ = true;
-    return WithContext(nodes_[node].work.Submit(), nodes_[node].work.description().name);
+    return Submit(nodes_[node]);
   }
 
   absl::StatusOr<std::vector<double>> LaunchTimed() override {
@@ -159,7 +163,10 @@ class CudaExecutable final : public Executable {
       if (node->work.AsCollective() != nullptr) collectives.insert(after.size());
       after.push_back(node->after);
     }
-    if (!collectives.empty()) communicator_ = context_.communicator();
+    if (!collectives.empty()) {
+      communicator_ = context_.communicator();
+      last_collective_ = *collectives.rbegin();
+    }
     ARGAND_RETURN_IF_ERROR(AddBranch());
     for (const Placement& placement : use_graph_ ? PlaceOnBranches(after, kMaxBranches, collectives)
                                                  : PlaceOnBranches(after, 1)) {
@@ -200,13 +207,20 @@ class CudaExecutable final : public Executable {
     return ARGAND_CUDA_CALL(driver_, StreamWaitEvent, stream, event.get(), CU_EVENT_WAIT_DEFAULT);
   }
 
+  // The update follows the last collective, and so the vote too.
+  absl::Status Submit(Node& node) {
+    ARGAND_RETURN_IF_ERROR(WithContext(node.work.Submit(), node.work.description().name));
+    if (communicator_ == nullptr || &node != &nodes_[last_collective_]) return absl::OkStatus();
+    return communicator_->SubmitVote(fault_flag_, node.work.stream());
+  }
+
   absl::Status SubmitNodes() {
     for (Node& node : nodes_) {
       CUstream stream = node.work.stream();
       for (uint32_t awaited : node.placement.waits) {
         ARGAND_RETURN_IF_ERROR(Wait(stream, nodes_[awaited].finished));
       }
-      ARGAND_RETURN_IF_ERROR(WithContext(node.work.Submit(), node.work.description().name));
+      ARGAND_RETURN_IF_ERROR(Submit(node));
       if (node.finished != nullptr) ARGAND_RETURN_IF_ERROR(Record(node.finished, stream));
     }
     return absl::OkStatus();
@@ -274,6 +288,9 @@ class CudaExecutable final : public Executable {
   const bool use_graph_;
   // Null unless there are both a group and collectives.
   Communicator* communicator_ = nullptr;
+  size_t last_collective_ = 0;
+  // Null if no node uses it.
+  void* fault_flag_ = nullptr;
   // Since the last Bind.
   bool launched_ = false;
 

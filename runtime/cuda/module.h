@@ -6,6 +6,9 @@
 
 namespace argand::cuda {
 
+// A cubin, or PTX that ends in a NUL. Needs a Context::Scope, and the caller unloads it.
+absl::StatusOr<CUmodule> LoadImage(const Driver& driver, const void* image);
+
 // Both need a Context::Scope.
 absl::StatusOr<Owned<CUmodule>> LoadModule(Context& context, const schema::ProgramT& program);
 

@@ -77,8 +77,13 @@ class LoadedNccl final : public Nccl {
     return progress == ncclInProgress ? absl::OkStatus() : Check(progress, "a collective");
   }
 
-  void Destroy() override { nccl_.CommDestroy(communicator_); }
-  void Abort() override { nccl_.CommAbort(communicator_); }
+  void Destroy() override {
+    if (communicator_ != nullptr) nccl_.CommDestroy(communicator_);
+  }
+
+  void Abort() override {
+    if (communicator_ != nullptr) nccl_.CommAbort(communicator_);
+  }
 
  private:
   absl::Status Check(ncclResult_t result, const char* what) const {

@@ -3,17 +3,21 @@
 import copy
 import os
 import sys
+import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
 from argand.torch import compile_step
+from argand.torch._ranks import timeout_of
 
 
 class Network(nn.Module):
@@ -140,6 +144,28 @@ def refuses_what_it_cannot_do():
     model.register_comm_hook(None, fp16_compress_hook)
     with pytest.raises(ValueError, match="communication hooks"):
         step(*batch)
+
+
+def times_out_on_a_rank_that_stops():
+    group = dist.new_group(timeout=timedelta(seconds=100))
+    model = DistributedDataParallel(Network(torch.float32), process_group=group)
+    batch = batches(torch.float32, 1)[0]
+    step = compile_step(model, torch.optim.SGD(model.parameters(), 0.1), squared_error, batch)
+    step(*batch)
+    before = copy.deepcopy(model.state_dict())
+    # What a GPU's own collectives are held to.
+    assert timeout_of(group, torch.device("cpu")) == 100
+    group._get_backend(torch.device("cpu"))._set_default_timeout(timedelta(seconds=1))
+    assert timeout_of(group, torch.device("cpu")) == 1
+    if dist.get_rank() == 0:
+        with pytest.raises(RuntimeError, match=r"raise the `timeout` of init_process.*Timed out"):
+            step(*batch)
+        with tempfile.TemporaryDirectory() as folder:
+            step.save(Path(folder) / "state")
+            saved = load_file(Path(folder) / "state")
+        for name, tensor in before.items():
+            assert torch.equal(saved[name.removeprefix("module.")], tensor)
+    dist.barrier()
 
 
 def outlives_a_rank():

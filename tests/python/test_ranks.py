@@ -20,9 +20,10 @@ SCENARIOS = [
     "starts_from_rank_zero_and_draws_its_own_masks",
     "skips_a_bad_label_together",
     "refuses_what_it_cannot_do",
+    "times_out_on_a_rank_that_stops",
     "outlives_a_rank",
 ]
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
 
 
 @pytest.fixture(scope="module")

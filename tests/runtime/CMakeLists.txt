@@ -13,7 +13,7 @@ argand_test(runtime_test STAND_IN
   SOURCES argand_run_test.cc cpu_test.cc data_test.cc step_test.cc
   LIBRARIES runtime_test_programs gpusim_probe)
 add_dependencies(runtime_test argand-run)
-target_sources(runtime_test PRIVATE control_groups_test.cc)
+target_sources(runtime_test PRIVATE control_groups_test.cc patience_test.cc)
 set_property(SOURCE argand_run_test.cc APPEND
   PROPERTY COMPILE_DEFINITIONS ARGAND_RUN="$<TARGET_FILE:argand-run>")
 

@@ -1,6 +1,9 @@
 // Two ranks on the stand-in's two GPUs, as threads, with programs written by hand.
 
+#include <latch>
+
 #include "runtime/bound_step.h"
+#include "support/status.h"
 #include "tests/gpusim/probe.h"
 #include "tests/runtime/test_programs.h"
 #include "tests/runtime/thread_group.h"
@@ -51,6 +54,12 @@ absl::StatusOr<Device> OpenGpu(const GroupPointer& group, int ordinal = 0) {
   return Device::Open({.kind = DeviceKind::kCuda, .ordinal = ordinal, .group = group});
 }
 
+// What w is after that many steps of both ranks.
+Array After(int steps) { return Floats({1.0F + 6.0F * steps, 2.0F + 60.0F * steps}); }
+
+// For a wait that is sure to time out.
+constexpr Group::Seconds kShortTimeout{0.05};
+
 // Rank 0 has x = {1, 10}, and rank 1 has x = {2, 20}.
 struct Rank {
   explicit Rank(const GroupPointer& group, const StepOptions& options = {})
@@ -93,6 +102,31 @@ class NcclTest : public testing::Test {
       // Without a graph, the second collective may already notice.
       rank.step.Replay().IgnoreError();
       rest(rank);
+    });
+  }
+
+  // Both ranks make one step. Rank 1 then stands still, but alive, until `first` has returned.
+  static void WhileRankOneIsStopped(const std::function<void(Rank&)>& first,
+                                    const std::function<void(Rank&)>& second,
+                                    bool use_graph = true) {
+    std::latch has_stopped(1), may_go_on(1), has_ended(1);
+    ThreadGroup::RunRanks(2, [&](const GroupPointer& group) {
+      Rank rank(group, {.use_graph = use_graph});
+      EXPECT_OK(rank.step.Replay());
+      EXPECT_OK(rank.step.Synchronize());
+      if (rank.number == 0) {
+        has_stopped.wait();
+        group->set_timeout(kShortTimeout);
+        first(rank);
+        may_go_on.count_down();
+        has_ended.wait();
+      } else {
+        has_stopped.count_down();
+        may_go_on.wait();
+        group->set_timeout(std::chrono::seconds(20));
+        second(rank);
+        has_ended.count_down();
+      }
     });
   }
 
@@ -178,18 +212,106 @@ TEST_F(NcclTest, RanksThatPollGoOnAfterTheSameReplay) {
   });
 }
 
-TEST_F(NcclTest, AfterARankHasEndedNothingCanBeRead) {
+TEST_F(NcclTest, AfterARankHasEndedTheStateIsThatOfTheLastWholeStep) {
   for (const bool use_graph : {true, false}) {
     AfterRankOneHasEnded(
         [](Rank& rank) {
-          EXPECT_THAT(rank.step.ReadOutput("y"), FailsWith("rank 1 has ended"));
-          EXPECT_THAT(rank.state.ReadAll(), FailsWith("rank 1 has ended"));
+          absl::Status status = rank.step.Replay();
+          status.Update(rank.step.Synchronize());
+          EXPECT_THAT(status, FailsWith("rank 1 has ended"));
+          EXPECT_EQ(rank.state.Read("w").value(), After(1));
           EXPECT_THAT(rank.step.Replay(), FailsWith("rank 1 has ended"));
           EXPECT_THAT(Step::Create(Finish(Summing()), rank.state, {.aligns_ranks = false}),
                       FailsWith("rank 1 has ended"));
+          EXPECT_OK(rank.state.Poll());
+          EXPECT_EQ(rank.state.ReadAll().value().at("w"), After(1));
         },
         use_graph);
   }
+}
+
+TEST_F(NcclTest, TheFirstReadAfterAFailureReportsIt) {
+  AfterRankOneHasEnded([](Rank& rank) {
+    EXPECT_THAT(rank.state.Read("w"), FailsWith("rank 1 has ended"));
+    EXPECT_EQ(rank.state.Read("w").value(), After(1));
+  });
+}
+
+// Rank 0 gives up with steps queued. Rank 1 then wakes, and is given whatever an aborted NCCL may
+// have sent.
+TEST_F(NcclTest, ARankThatStopsTimesOutAndBothKeepTheLastWholeStep) {
+  const auto fails_with = [](const std::string& text) {
+    return [=](Rank& rank) {
+      absl::Status status;
+      for (int i = 0; i < 3; ++i) status.Update(rank.step.Replay());
+      status.Update(rank.step.Synchronize());
+      EXPECT_TRUE(absl::IsAborted(status)) << status;
+      EXPECT_THAT(status, FailsWith(text));
+      EXPECT_EQ(rank.state.Read("w").value(), After(1));
+    };
+  };
+  int seed = 0;
+  for (const std::string leak : {"", "partial", "stale"}) {
+    const Setting setting("GPUSIM_NCCL", leak.c_str());
+    for (const bool use_graph : {true, false}) {
+      SCOPED_TRACE(testing::Message() << leak << " " << use_graph);
+      probe_->SetSeed(++seed);
+      const auto times_out = fails_with(
+          "timed out after 0.05 s of waiting for the other ranks to take part in a step: one has "
+          "stopped or is far behind (to wait longer, raise Group::set_timeout)");
+      const auto is_cut_off = fails_with(leak.empty() ? "a peer has gone" : "rank has given up");
+      WhileRankOneIsStopped(times_out, is_cut_off, use_graph);
+    }
+  }
+}
+
+// As when PyTorch waits for a loss on a stream of its own.
+TEST_F(NcclTest, TheTimeoutPassesWhileTheHostIsElsewhere) {
+  WhileRankOneIsStopped(
+      [](Rank& rank) {
+        ASSERT_OK(rank.step.Replay());
+        // Poll neither waits nor looks at the clock.
+        absl::Status status;
+        for (int i = 0; i < 6000 && status.ok(); ++i) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(10));
+          status = rank.state.Poll();
+        }
+        EXPECT_THAT(status, FailsWith("timed out"));
+        EXPECT_EQ(rank.state.Read("w").value(), After(1));
+      },
+      [](Rank&) {});
+}
+
+TEST_F(NcclTest, TimeWithNoCollectiveInFlightDoesNotCount) {
+  WhileRankOneIsStopped(
+      [](Rank& rank) {
+        std::this_thread::sleep_for(6 * kShortTimeout);
+        EXPECT_OK(rank.state.Poll());
+        EXPECT_EQ(rank.state.Read("w").value(), After(1));
+      },
+      [](Rank&) {});
+}
+
+TEST_F(NcclTest, AnUpdateThatIgnoresTheFaultFlagRunsButLosesTheStateToAFailure) {
+  ProgramBuilder builder = BuilderFor(DeviceKind::kCuda);
+  builder.Initialise("w", Floats({1, 2}));
+  const schema::Operand w = builder.UpdatedState("w", DType::kF32, {2}), bucket = InArena(0, 8);
+  builder.entry().arena_bytes = 256;
+  const uint32_t twice = AddKernel(builder, "add", 2, {w, w, Written(bucket)});
+  const uint32_t sum =
+      builder.AddNode(schema::CollectiveT{.kind = CollectiveKind::Sum, .dtype = schema::DType::F32},
+                      {Written(bucket)}, {twice});
+  AddKernel(builder, "add", 2, {bucket, bucket, w}, {sum});
+  const Artifact artifact = Finish(builder);
+  ThreadGroup::RunRanks(2, [&](const GroupPointer& group) {
+    const State state(OpenGpu(group).value());
+    Step step = Step::Create(artifact, state).value();
+    ASSERT_OK(step.Replay());
+    EXPECT_EQ(state.Read("w").value(), Floats({8, 16}));
+    if (group->rank() == 1) return;
+    ASSERT_OK(step.Replay());
+    for (int i = 0; i < 2; ++i) EXPECT_THAT(state.Read("w"), FailsWith("the state is lost"));
+  });
 }
 
 TEST_F(NcclTest, AHostThatNeverReadsLearnsThatARankHasEnded) {
@@ -213,7 +335,8 @@ TEST_F(NcclTest, NeitherUploadsNorDestructorsBlockOnARankThatHasEnded) {
     ASSERT_OK(rank.state.Add(artifact));
     ASSERT_OK(rank.state.Write("transient.table", table));
     ASSERT_OK(rank.step.Replay());
-    EXPECT_THAT(rank.state.Write("transient.table", table), FailsWith("rank 1 has ended"));
+    EXPECT_OK(rank.state.Write("transient.table", table));
+    EXPECT_THAT(rank.state.Poll(), FailsWith("rank 1 has ended"));
   });
 }
 
@@ -227,25 +350,70 @@ TEST_F(NcclTest, ARankEndsEvenIfNcclWaitsForTheOthersToCloseToo) {
 struct ScriptedGroup final : Group {
   explicit ScriptedGroup(Group& real) : Group(real.rank(), real.size(), real.rank()), real(real) {}
   absl::Status Run(Collective collective, DType dtype, std::span<std::byte> elements) override {
-    return real.Run(collective, dtype, elements);
+    const absl::Status status = real.Run(collective, dtype, elements);
+    if (after_run) after_run();
+    return status;
   }
   absl::Status CheckOthers() override { return others; }
 
   Group& real;
   absl::Status others;
+  std::function<void()> after_run;
 };
 
 TEST_F(NcclTest, ReportsWhatOnlyNcclNotices) {
+  std::latch has_aborted(1);
   ThreadGroup::RunRanks(2, [&](const GroupPointer& real) {
     const auto group = std::make_shared<ScriptedGroup>(*real);
     Rank rank(group);
     ASSERT_OK(rank.state.Replicate());
     if (rank.number == 1) group->others = absl::AbortedError("told to abort");
-    rank.step.Replay().IgnoreError();
-    group->others = absl::OkStatus();
+    if (rank.number == 0) has_aborted.wait();
+    ASSERT_OK(rank.step.Replay());
     EXPECT_THAT(rank.state.Read("w"),
                 FailsWith(rank.number == 1 ? "told to abort" : "failed in NCCL: a peer has gone"));
+    if (rank.number == 1) has_aborted.count_down();
+    EXPECT_EQ(rank.state.Read("w").value(), After(0));
   });
+}
+
+// Rank 1 stops after its last call of the group, just before NCCL's own blocking call.
+TEST_F(NcclTest, JoiningAndConnectingTimeOut) {
+  const Setting connecting("GPUSIM_NCCL", "connecting");
+  int runs_to_open = 0, runs_to_load = 0;
+  const auto open_and_load = [&](const GroupPointer& group, const std::function<void()>& opened) {
+    ARGAND_ASSIGN_OR_RETURN(const Device device, OpenGpu(group));
+    opened();
+    return Step::Create(Finish(Summing()), State(device)).status();
+  };
+  ThreadGroup::RunRanks(2, [&](const GroupPointer& real) {
+    const auto group = std::make_shared<ScriptedGroup>(*real);
+    if (group->rank() == 1) {
+      EXPECT_OK(open_and_load(group, [] {}));
+      return;
+    }
+    group->after_run = [&] { ++runs_to_load; };
+    EXPECT_OK(open_and_load(group, [&] { runs_to_open = runs_to_load; }));
+  });
+  for (const auto& [last, deed] :
+       {std::pair(runs_to_open, "join NCCL"), std::pair(runs_to_load, "connect in NCCL")}) {
+    std::latch has_timed_out(1);
+    ThreadGroup::RunRanks(2, [&](const GroupPointer& real) {
+      const auto group = std::make_shared<ScriptedGroup>(*real);
+      group->after_run = [&, runs = 0]() mutable {
+        if (++runs != last) return;
+        real->rank() == 0 ? group->set_timeout(kShortTimeout) : has_timed_out.wait();
+      };
+      const absl::Status status = open_and_load(group, [] {});
+      EXPECT_FALSE(status.ok());
+      // Rank 1's late arrival has freed the call that rank 0 left behind.
+      if (group->rank() == 1) return;
+      EXPECT_THAT(status, FailsWith(absl::StrCat("of waiting for the other ranks to ", deed)));
+      has_timed_out.count_down();
+    });
+  }
+  for (int i = 0; i < 6000 && probe_->LiveAllocations() != allocations_; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
 TEST_F(NcclTest, RefusesDifferentCollectives) {

@@ -5,3 +5,10 @@ if(NCCL_INCLUDE_DIR)
 else()
   set_property(TEST ranks_test PROPERTY ENVIRONMENT GTEST_FILTER=*/Cpu)
 endif()
+
+set(launched -n 2 $<TARGET_FILE:ranks_test> --gtest_filter=*Launched*/Cpu)
+add_test(NAME ranks_under_mpich COMMAND mpiexec.mpich -localhost 127.0.0.1 ${launched})
+add_test(NAME ranks_under_open_mpi
+         COMMAND mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,vader ${launched})
+set_tests_properties(ranks_under_mpich ranks_under_open_mpi PROPERTIES
+  ENVIRONMENT "RANKS=2;UCX_TLS=self,sm" TIMEOUT 300)

@@ -50,7 +50,8 @@ TEST(OverlapTest, AnEarlyBucketTravelsBesideTheRestOfTheBackwardPass) {
   for (size_t node = 0; node < graph.size(); ++node) {
     if (absl::StrContains(graph[node].name, "ncclAllReduce")) buckets.push_back(node);
   }
-  ASSERT_EQ(buckets.size(), 2);
+  // The third is the vote.
+  ASSERT_EQ(buckets.size(), 3);
   const size_t early = buckets[0], late = buckets[1];
   EXPECT_TRUE(graph[late].follows[early]);
   int beside = 0;

@@ -249,5 +249,21 @@ TEST_P(RanksTest, ARankThatEndsLeavesTheOthersAnErrorAndAWholeCheckpoint) {
   ExpectNear(kept, expected, 0);
 }
 
+// ctest also runs this under each launcher, and says in RANKS how many processes that starts.
+TEST_P(RanksTest, TheLaunchedProcessesFollowOne) {
+  const char* const ranks = std::getenv("RANKS");
+  ASSERT_OK_AND_ASSIGN(const std::shared_ptr<Group> group, JoinMpi());
+  ASSERT_EQ(group ? group->size() : 1, ranks != nullptr ? std::stoi(ranks) : 1);
+  const auto trained = [&](bool data_parallel) {
+    options.data_parallel = data_parallel;
+    // Only rank 0 starts from the weights that a process alone has.
+    Trainer trainer = Regression(kF64)(options, data_parallel && group ? group->rank() : 0).value();
+    EXPECT_OK(trainer.TrainSteps(4));
+    EXPECT_EQ(trainer.rank(), data_parallel && group ? group->rank() : 0);
+    return NamedArrays{{"first", trainer.state().Read("first").value()}};
+  };
+  ExpectNear(trained(true), trained(false), 1e-12);
+}
+
 }  // namespace
 }  // namespace argand::conformance

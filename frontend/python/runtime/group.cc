@@ -25,6 +25,9 @@ class PythonGroup final : public Group {
     run_.reset();
   }
 
+  std::string TimeoutSetting() const override { return "the `timeout` of init_process_group"; }
+
+  // The process group keeps to its timeout itself.
   absl::Status Run(Collective collective, DType dtype, std::span<std::byte> elements) override {
     if (elements.empty()) return absl::OkStatus();
     const nb::gil_scoped_acquire held;
@@ -34,8 +37,9 @@ class PythonGroup final : public Group {
            nb::steal(PyMemoryView_FromMemory(data, std::ssize(elements), kWritable)));
     } catch (const nb::python_error& error) {
       return absl::AbortedError(
-          absl::StrCat("the process group failed, as it does when a rank ends: ",
-                       nb::repr(error.value()).c_str()));
+          absl::StrCat("the process group failed, as it does when a rank ends or stops answering "
+                       "(to wait longer, raise ",
+                       TimeoutSetting(), "): ", nb::repr(error.value()).c_str()));
     }
     return absl::OkStatus();
   }
@@ -53,13 +57,20 @@ void BindGroup(nb::module_& module) {
       .value("FROM_FIRST_RANK", Collective::kFromFirstRank);
   module.def(
       "join",
-      [](const DeviceHandle& alone, int rank, int size, nb::callable run) {
+      [](const DeviceHandle& alone, int rank, int size, nb::callable run, double timeout) {
         DeviceOptions options = alone.options;
         options.group = std::make_shared<PythonGroup>(rank, size, std::move(run));
+        options.group->set_timeout(Group::Seconds(timeout));
         return DeviceHandle(options);
       },
-      "device"_a, "rank"_a, "size"_a, "run"_a,
+      "device"_a, "rank"_a, "size"_a, "run"_a, "timeout"_a,
       "The device again, in a group. `run(collective, dtype, memory)` works in place.");
+  module.def(
+      "set_rank_timeout",
+      [](const DeviceHandle& device, double seconds) {
+        device.options.group->set_timeout(Group::Seconds(seconds));
+      },
+      "device"_a, "seconds"_a, "How long a GPU waits for the other ranks.");
   module.def(
       "check_same_program",
       [](const DeviceHandle& device, const Artifact& artifact) {

@@ -70,6 +70,12 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   });
 }
 
+// The mode matters only beside a capture in GLOBAL mode, which the stand-in refuses.
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return Call("cuThreadExchangeStreamCaptureMode", [&](Driver&) { std::swap(Output(mode), own); });
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return Call("cuStreamIsCapturing", [&](Driver& driver) {
     const Capture* capture = driver.GetStream(stream).capture.get();

@@ -26,6 +26,10 @@ struct Board::Seat {
   std::atomic<int64_t> offers;
   // A rank can be one offer ahead of the slowest reader, and no more.
   std::array<Slot, 2> slots;
+  std::atomic<bool> has_connected;
+  // Of the collectives that follow the last whole offer.
+  std::atomic<int64_t> pieces;
+  std::array<std::array<std::byte, kFirstPieceBytes>, 256> first_pieces;
 };
 
 namespace {
@@ -109,6 +113,13 @@ void Board::Leave(Presence how) {
   if (const auto made = MadeHere().extract(PathIn(id_))) close(made.mapped());
 }
 
+void Board::Connect() { seats_[rank_].has_connected = true; }
+
+bool Board::HaveAllConnected() const {
+  return std::all_of(seats_, seats_ + size_,
+                     [](const Seat& seat) { return seat.has_connected.load(); });
+}
+
 int64_t Board::offers() const { return seats_[rank_].offers; }
 
 void Board::Offer(const std::string& call, std::span<const std::byte> bytes) {
@@ -124,6 +135,19 @@ bool Board::HaveAllOffered() const {
                      [&](const Seat& seat) { return seat.offers >= offers(); });
 }
 
+void Board::OfferFirstPiece(std::span<const std::byte> bytes) {
+  Seat& seat = seats_[rank_];
+  if (seat.pieces == std::ssize(seat.first_pieces)) return;
+  std::ranges::copy(bytes.first(std::min(bytes.size(), kFirstPieceBytes)),
+                    seat.first_pieces[seat.pieces].begin());
+  ++seat.pieces;
+}
+
+bool Board::HaveAllOfferedAPiece() const {
+  return std::all_of(seats_, seats_ + size_,
+                     [&](const Seat& seat) { return seat.offers + seat.pieces >= offers(); });
+}
+
 bool Board::IsAwaited() const {
   return std::any_of(seats_, seats_ + size_,
                      [&](const Seat& seat) { return seat.offers > offers(); });
@@ -132,7 +156,9 @@ bool Board::IsAwaited() const {
 std::string Board::CallOf(int rank) const { return seats_[rank].slots[offers() % 2].call.data(); }
 
 const std::byte* Board::OfferOf(int rank) const {
-  return seats_[rank].slots[offers() % 2].bytes.data();
+  const Seat& seat = seats_[rank];
+  if (seat.offers < offers()) return seat.first_pieces[offers() - seat.offers - 1].data();
+  return seat.slots[offers() % 2].bytes.data();
 }
 
 }  // namespace argand::gpusim::nccl

@@ -16,6 +16,8 @@ class Board {
   static constexpr int kMaxRanks = 8;
   static constexpr size_t kMaxOfferBytes = size_t{256} << 20;
 
+  static constexpr size_t kFirstPieceBytes = 8;
+
   enum class Presence : int { kAwaited, kPresent, kLeft, kAborted, kDied };
 
   // Makes an empty board, and names it.
@@ -36,12 +38,19 @@ class Board {
   Presence PresenceOf(int rank) const;
   void Leave(Presence how);
 
+  // For a first collective, which blocks until all ranks have come to theirs.
+  void Connect();
+  bool HaveAllConnected() const;
+
   // `call` describes the collective. The rank's previous one must have finished.
   void Offer(const std::string& call, std::span<const std::byte> bytes);
   bool HaveAllOffered() const;
+  // An aborted rank waits for nobody, but may still send the first piece of each offer.
+  void OfferFirstPiece(std::span<const std::byte> bytes);
+  bool HaveAllOfferedAPiece() const;
   // Whether another rank waits for an offer that this one has not made.
   bool IsAwaited() const;
-  // Once all have offered, these describe the latest collective.
+  // Once all have offered, these describe the latest collective. OfferOf also gives a first piece.
   std::string CallOf(int rank) const;
   const std::byte* OfferOf(int rank) const;
 

@@ -61,6 +61,22 @@ void CheckSameCall(const Board& board) {
   }
 }
 
+// A collective that any rank has aborted leaves rubbish, on which later work runs.
+void Finish(Communicator& self, const Request& request, const std::string& call,
+            std::span<std::byte> result) {
+  if (!self.aborted && self.board->HaveAllOffered()) {
+    CheckSameCall(*self.board);
+    request.compute(*self.board, result);
+    if (self.leak == Leak::kStale) self.last_results[call].assign(result.begin(), result.end());
+    return;
+  }
+  std::ranges::fill(result, std::byte{0x4B});
+  if (self.leak == Leak::kStale) std::ranges::copy(self.last_results[call], result.begin());
+  if (self.leak == Leak::kFirstPiece && !self.aborted) {
+    request.compute(*self.board, result.first(std::min(result.size(), Board::kFirstPieceBytes)));
+  }
+}
+
 void Enqueue(const std::shared_ptr<Communicator>& self, CUstream stream, const Request& request) {
   const auto bytes = static_cast<int64_t>(request.count * request.type.bytes);
   if (request.count == 0 || request.count > Board::kMaxOfferBytes / request.type.bytes) {
@@ -77,21 +93,19 @@ void Enqueue(const std::shared_ptr<Communicator>& self, CUstream stream, const R
 
   const int64_t offered = request.reads_source ? bytes : 0;
   const auto offer = [=](std::span<std::byte* const> memory) {
-    if (!self->aborted) self->board->Offer(call, {memory[0], static_cast<size_t>(offered)});
+    const std::span own(memory[0], offered);
+    if (!self->aborted) return self->board->Offer(call, own);
+    if (self->leak != Leak::kNothing) self->board->OfferFirstPiece(own);
   };
   const auto finish = [=](std::span<std::byte* const> memory) {
-    const std::span result(memory[0], bytes);
-    // An aborted collective leaves rubbish, on which later work runs.
-    if (self->aborted) return std::fill(result.begin(), result.end(), std::byte{0x4B});
-    CheckSameCall(*self->board);
-    request.compute(*self->board, result);
+    Finish(*self, request, call, {memory[0], static_cast<size_t>(bytes)});
   };
   const uint64_t alignment = request.type.bytes;
   library::EnqueueExchange(
       self->owner, stream, request.routine,
       {.communicator = self.get(),
        .offer = {{{"sendbuff", Access::kRead, request.source, alignment, offered}}, offer},
-       .have_all_offered = [self] { return self->aborted || self->board->HaveAllOffered(); },
+       .have_all_offered = [self] { return self->aborted || self->board->HaveAllOfferedAPiece(); },
        .finish = {{{"recvbuff", Access::kWrite, request.result, alignment, bytes}}, finish}});
 }
 
@@ -101,6 +115,7 @@ extern "C" {
 
 ncclResult_t ncclAllReduce(const void* source, void* result, size_t count, ncclDataType_t datatype,
                            ncclRedOp_t op, ncclComm_t handle, cudaStream_t stream) {
+  ConnectPeers(handle);
   return Call("ncclAllReduce", [&] {
     if (op != ncclSum && op != ncclMax) Violate(ncclInvalidArgument, "the stand-in lacks op ", op);
     const Type type = TypeOf(datatype);
@@ -116,6 +131,7 @@ ncclResult_t ncclAllReduce(const void* source, void* result, size_t count, ncclD
 
 ncclResult_t ncclBroadcast(const void* source, void* result, size_t count, ncclDataType_t datatype,
                            int root, ncclComm_t handle, cudaStream_t stream) {
+  ConnectPeers(handle);
   return Call("ncclBroadcast", [&] {
     const std::shared_ptr<Communicator>& self = Find(handle);
     if (root < 0 || root >= self->board->size()) {

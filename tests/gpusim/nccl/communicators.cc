@@ -81,6 +81,14 @@ const std::shared_ptr<Communicator>& Find(ncclComm_t handle) {
   return Communicators().Find(handle);
 }
 
+void ConnectPeers(ncclComm_t handle) {
+  if (!IsAskedFor("connecting")) return;
+  std::shared_ptr<Communicator> communicator;
+  if (Call("a collective", [&] { communicator = Find(handle); }) != ncclSuccess) return;
+  communicator->board->Connect();
+  WaitUntil([&] { return communicator->board->HaveAllConnected(); });
+}
+
 extern "C" {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
@@ -96,6 +104,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int
     if (rank < 0 || rank >= size || size > Board::kMaxRanks) {
       Violate(ncclInvalidArgument, "there is no rank ", rank, " of ", size);
     }
+    if (IsAskedFor("partial")) communicator->leak = Leak::kFirstPiece;
+    if (IsAskedFor("stale")) communicator->leak = Leak::kStale;
     communicator->owner = library::CreateHandle();
     communicator->board =
         std::make_unique<Board>(id, rank, size, OnlyGpu().value_or(communicator->owner.device));
@@ -124,9 +134,10 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* error) {
   return Call("ncclCommGetAsyncError", [&] {
     const Communicator& communicator = *Find(handle);
     const Board& board = *communicator.board;
-    const bool is_cut_off = !board.HaveAllOffered() && (IsAnyRank(board, Presence::kAborted) ||
-                                                        IsAnyRank(board, Presence::kDied));
-    *error = is_cut_off ? ncclRemoteError : ncclSuccess;
+    const bool has_gone =
+        IsAnyRank(board, Presence::kDied) ||
+        (communicator.leak == Leak::kNothing && IsAnyRank(board, Presence::kAborted));
+    *error = has_gone && !board.HaveAllOffered() ? ncclRemoteError : ncclSuccess;
   });
 }
 

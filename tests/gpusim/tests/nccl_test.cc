@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "tests/gpusim/tests/fixture.h"
+#include "tests/support/setting.h"
 
 namespace argand::gpusim {
 namespace {
@@ -122,6 +123,12 @@ class NcclTest : public StandInTest {
 
   void ExpectStuck(int rank) {
     for (int i = 0; i < 6; ++i) EXPECT_EQ(cuStreamQuery(As(rank).stream), CUDA_ERROR_NOT_READY);
+  }
+
+  void AbortRankOneAheadOfRankZero(size_t count) {
+    ASSERT_CUDA(Reduce(1, count));
+    ASSERT_CUDA(ncclCommAbort(std::exchange(ranks[1].communicator, nullptr)));
+    ASSERT_CUDA(Reduce(0, count));
   }
 
   std::array<Rank, 2> ranks;
@@ -292,6 +299,28 @@ TEST_F(NcclTest, OnlyAnAbortEndsTheWaitForAPeerThatHasLeft) {
   ASSERT_CUDA(ncclCommAbort(std::exchange(ranks[0].communicator, nullptr)));
   EXPECT_CUDA(cuStreamSynchronize(stream));
   EXPECT_NE(DataOf(0), (Floats{1, 2}));
+}
+
+TEST_F(NcclTest, APeerThatAbortsMayFinishACollectiveWithStaleValuesAndNoError) {
+  const Setting stale("GPUSIM_NCCL", "stale");
+  JoinAndWarmUp();
+  AbortRankOneAheadOfRankZero(2);
+  EXPECT_EQ(DataOf(0), (Floats{31, -38}));
+  EXPECT_EQ(AsyncErrorOf(0), ncclSuccess);
+}
+
+TEST_F(NcclTest, APeerThatAbortsMaySendOnlyTheStartOfItsOffer) {
+  const Setting partial("GPUSIM_NCCL", "partial");
+  ASSERT_CUDA(Join());
+  for (int rank : {0, 1}) {
+    As(rank);
+    ranks[rank].data = Upload(rank == 0 ? Floats{2, 4, 3} : Floats{10, 20, 30});
+  }
+  AbortRankOneAheadOfRankZero(3);
+  ASSERT_CUDA(Poll(As(0).stream));
+  const Floats sum = Download<float>(ranks[0].data, 3);
+  EXPECT_THAT(sum, testing::ElementsAre(12, 24, testing::Ne(33)));
+  EXPECT_EQ(AsyncErrorOf(0), ncclSuccess);
 }
 
 TEST_F(NcclTest, WorksWithAnotherProcessAndNoticesItsDeath) {

@@ -39,6 +39,12 @@ def _run(
     _communicate(group, device, collective, torch.frombuffer(memory, dtype=TORCH_DTYPES[dtype]))
 
 
+def timeout_of(group: Any, device: torch.device) -> float:
+    """In seconds. A backend such as MPI's has none, and is given PyTorch's default."""
+    options = getattr(group._get_backend(device), "options", None)
+    return float(getattr(options, "_timeout", dist.default_pg_timeout).total_seconds())
+
+
 class Ranks:
     def __init__(self, wrapper: DistributedDataParallel) -> None:
         self._wrapper = wrapper
@@ -59,14 +65,18 @@ class Ranks:
             )
         if not wrapper.require_backward_grad_sync:
             raise ValueError("a step cannot run under no_sync(); give compile_step `accumulate`")
+        # A GPU's collectives bypass the process group, whose timeout may have been changed.
+        if self._joined is not None and self._device.type == "cuda":
+            _runtime.set_rank_timeout(self._joined, timeout_of(wrapper.process_group, self._device))
 
     def join(self, alone: _runtime.Device) -> _runtime.Device:
         """The device in the wrapper's process group. All ranks make the first call together."""
         if self._joined is None:
             group = self._wrapper.process_group
             run = functools.partial(_run, group, self._device)
-            self._joined = _runtime.join(alone, group.rank(), group.size(), run)
-            # It raises a bad index of the last steps, if nothing else has.
+            timeout = timeout_of(group, self._device)
+            self._joined = _runtime.join(alone, group.rank(), group.size(), run, timeout)
+            # It raises a bad index or a lost rank in the last steps, if nothing else has.
             weakref.finalize(self, self._joined.synchronize)
         return self._joined
 
