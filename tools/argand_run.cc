@@ -7,6 +7,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "runtime/mpi/launcher.h"
 #include "runtime/ranks.h"
 #include "runtime/step.h"
 #include "runtime/stop_signals.h"
@@ -243,12 +244,18 @@ absl::StatusOr<int> Train(const Options& options, const Device& device, const St
 absl::Status JoinRanks(const Artifact& artifact, Options& options) {
   ARGAND_ASSIGN_OR_RETURN(const size_t entry, artifact.FindEntry(options.entry));
   const bool is_parallel = artifact.signature().entries[entry].bytes_communicated > 0;
-  // Any step joins if it can, since a data-parallel one beside it would wait for ever.
+  // Under Open MPI any step joins, so that a data-parallel one beside it is refused at once. The
+  // tasks of other launchers are often unrelated, and MPI_Init may end them or wait for them.
+  const std::optional<mpi::Launcher> launcher = mpi::FindLauncher();
+  if (!is_parallel && (!launcher || launcher->kind != mpi::Launcher::Kind::kOpenMpi))
+    return absl::OkStatus();
   const absl::StatusOr<std::shared_ptr<Group>> group = JoinMpi();
   if (!group.ok() || !*group) return is_parallel ? group.status() : absl::OkStatus();
   ARGAND_ASSIGN_OR_RETURN(const bool any_is, OnAnyRank(**group, is_parallel));
   if (!any_is) {
     std::cerr << "argand-run: note: the step is not data-parallel, so each process runs alone\n";
+    // One that has finished waits for the others at exit, and a timeout would end them.
+    (*group)->set_timeout(Group::Seconds::max());
     return absl::OkStatus();
   }
   ARGAND_RETURN_IF_ERROR(CheckSameProgram(**group, artifact, entry));
