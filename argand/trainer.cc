@@ -271,6 +271,12 @@ class Trainer::Loop {
   absl::Status RunSteps(Trainer& owner, int64_t position, int64_t count, StopSignals& stop) {
     ARGAND_RETURN_IF_ERROR(BeginEpoch(position / epochs_.length()));
     absl::Status outcome = Queue(position, count, stop);
+    if (absl::IsAborted(outcome)) {
+      // A rank has gone. The whole steps go into the checkpoint, and so belong in the log.
+      if (const absl::StatusOr<int64_t> made = Position(); made.ok())
+        outcome.Update(ReportSteps(owner, position, *made));
+      return outcome;
+    }
     if (!outcome.ok() && !absl::IsOutOfRange(outcome)) return outcome;
     ARGAND_ASSIGN_OR_RETURN(const int64_t made, Position());
     int64_t next = made;

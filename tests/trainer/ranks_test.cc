@@ -249,6 +249,28 @@ TEST_P(RanksTest, ARankThatEndsLeavesTheOthersAnErrorAndAWholeCheckpoint) {
   ExpectNear(kept, expected, 0);
 }
 
+TEST_P(RanksTest, StepsBeforeARankEndsReachTheCheckpointAndTheLog) {
+  options.data_on_device = false;
+  options.loss_log = scratch / "whole";
+  const NamedArrays expected = StateAfter(2, Regression(kF32), Steps(1));
+  options.checkpoint = scratch / "checkpoint";
+  options.loss_log = scratch / "log";
+  ThreadGroup::RunRanks(2, [&](const std::shared_ptr<Group>& group) {
+    TrainerOptions own = options;
+    own.device.group = group;
+    // Rank 1 fails after its first step, and so makes none of the calls that follow a report.
+    own.on_step = [&](Trainer& trainer, const TrainingReport&) {
+      if (trainer.rank() == 1) throw std::runtime_error("");
+    };
+    ASSERT_OK_AND_ASSIGN(Trainer trainer, Regression(kF32)(own, group->rank()));
+    if (trainer.rank() == 0) EXPECT_THAT(trainer.TrainSteps(5), FailsWith("ended"));
+    if (trainer.rank() == 1) EXPECT_THROW(trainer.TrainSteps(1).IgnoreError(), std::runtime_error);
+  });
+  ASSERT_OK_AND_ASSIGN(const NamedArrays kept, ReadSafetensors(options.checkpoint));
+  ExpectNear(kept, expected, 0);
+  EXPECT_EQ(ReadFile(options.loss_log), ReadFile(scratch / "whole"));
+}
+
 // ctest also runs this under each launcher, and says in RANKS how many processes that starts.
 TEST_P(RanksTest, TheLaunchedProcessesFollowOne) {
   const char* const ranks = std::getenv("RANKS");
