@@ -134,7 +134,8 @@ class Variant:
             conform,
             functools.partial(torch._C._cuda_getCurrentRawStream, device.index) if on_gpu else None,
         )
-        self._fails_late = self.device if on_gpu and self.artifact.checks_indices else None
+        may_fail = self.artifact.checks_indices or self.artifact.bytes_communicated > 0
+        self._fails_late = self.device if on_gpu and may_fail else None
         watched = {id(t): t for t, _ in connection.tensors.values()}
         watched |= {key: held.tensor for key, held in self.recording.held.items() if not held.fetch}
         memory = [guard(GuardKind.MEMORY, tensor) for tensor in watched.values()]
