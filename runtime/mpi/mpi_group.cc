@@ -55,7 +55,10 @@ absl::StatusOr<bool> MpiGroup::Leave(bool has_succeeded) {
     if (!has_succeeded) {
       if (gone_.contains(0) || patience.Waited() >= std::min(timeout(), kSavingTime)) break;
     } else if (std::ssize(gone_) == size()) {
-      return std::ranges::all_of(gone_, [](const auto& other) { return other.second; });
+      for (const auto& [other, is_well] : gone_) {
+        if (!is_well) return absl::AbortedError(absl::StrCat("rank ", other, " has failed"));
+      }
+      return true;
     } else {
       ARGAND_RETURN_IF_ERROR(patience.Check(*this, "exit"));
     }

@@ -28,8 +28,9 @@ class MpiGroup final : public Group {
   void NoteFailure(const absl::Status& failure) override;
 
   // Says farewell as the process exits, and gives whether all ranks go on to MPI_Finalize. A rank
-  // that has succeeded waits for all others. The launcher ends the job as soon as one that has
-  // failed is gone, so that one gives rank 0 some time to save.
+  // that has succeeded waits for all others, and fails if one has, since the launcher may take the
+  // job's status from whichever is gone first. It ends the job as soon as a rank that has failed is
+  // gone, so such a rank gives rank 0 some time to save.
   absl::StatusOr<bool> Leave(bool has_succeeded);
 
  private:
