@@ -10,6 +10,7 @@ import torch
 def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARGAND_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ARGAND_CACHE_SIZE", raising=False)
         patch.setenv("ARGAND_PTXAS", "")  # Cubins take time, and have their own tests.
         yield
 
