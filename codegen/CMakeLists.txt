@@ -5,7 +5,7 @@ argand_library(argand_math MLIR
 argand_library(argand_codegen MLIR
   SOURCES body.cc collective_calls.cc control_flow.cc dependencies.cc dispatch.cc emit.cc kernel_module.cc lanes.cc machine_code.cc
           memory.cc phases.cc pipeline.cc placement.cc scalarize.cc scalars.cc scope.cc
-          dumps.cc formulas.cc reproducer.cc scope_access.cc serial.cc strided_memory.cc
+          dumps.cc formulas.cc job.cc progress.cc reproducer.cc scope_access.cc serial.cc strided_memory.cc
           cpu/loops.cc cpu/matmul.cc cpu/matmul_tiling.cc cpu/scatter.cc cpu/vectorization.cc
           cuda/convolution_call.cc cuda/cubins.cc cuda/epilogue_call.cc cuda/product_call.cc
           cuda/library_calls.cc cuda/scatter.cc cuda/team.cc cuda/threads.cc

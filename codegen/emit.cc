@@ -7,6 +7,7 @@
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dependencies.h"
 #include "codegen/formulas.h"
+#include "codegen/job.h"
 #include "ir/collectives.h"
 #include "ir/diagnostics.h"
 #include "ir/fft.h"
@@ -103,7 +104,7 @@ mlir::LogicalResult EmitEntry(mlir::func::FuncOp function, size_t number, Kernel
                  ? cuda::DescribeLibraryCall(kernel, symbol, placement, kernels, node)
                  : kernels.Add(kernel, symbol, placement, fault_sites, node);
     };
-    if (failed(describe())) return mlir::failure();
+    if (Job::ShouldStop() || failed(describe())) return mlir::failure();
     formulas.Describe(kernel, placement, entry, node);
     ends_in_update = ir::WritesState(first);
   }

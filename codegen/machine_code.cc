@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "lld/Common/Driver.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -19,6 +20,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 
+#include "codegen/job.h"
 #include "support/file.h"
 #include "support/memory_file.h"
 #include "support/status.h"
@@ -82,6 +84,31 @@ absl::StatusOr<std::string> Link(const std::string& object) {
   return linked.get();
 }
 
+// LLVM asks this before each optional pass of code generation. To stop, it skips those, and marks
+// every function as compiled elsewhere, for which the other passes have nothing to do.
+class StopGate : public llvm::OptPassGate {
+ public:
+  explicit StopGate(llvm::Module& module)
+      : module_(module), before_(module.getContext().getOptPassGate()) {
+    module.getContext().setOptPassGate(*this);
+  }
+  ~StopGate() override { module_.getContext().setOptPassGate(before_); }
+
+  bool isEnabled() const override { return Job::ShouldStop(); }
+  bool shouldRunPass(llvm::StringRef, llvm::StringRef) const override {
+    if (std::exchange(has_stopped_, true)) return false;
+    for (llvm::Function& function : module_.getFunctionDefs()) {
+      function.setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
+    }
+    return false;
+  }
+
+ private:
+  llvm::Module& module_;
+  llvm::OptPassGate& before_;
+  mutable bool has_stopped_ = false;
+};
+
 }  // namespace
 
 absl::StatusOr<MachineCode> MachineCode::Create(mlir::ModuleOp kernels,
@@ -97,15 +124,19 @@ absl::StatusOr<MachineCode> MachineCode::Create(mlir::ModuleOp kernels,
   code.module_->setTargetTriple(code.target_->getTargetTriple());
   code.module_->setDataLayout(code.target_->createDataLayout());
   code.Optimize();
+  ARGAND_RETURN_IF_ERROR(Job::GoOn());
   return code;
 }
 
 void MachineCode::Optimize() {
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](llvm::StringRef, const llvm::Any&) { return !Job::ShouldStop(); });
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graphs;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(target_.get());
+  llvm::PassBuilder builder(target_.get(), llvm::PipelineTuningOptions(), std::nullopt, &callbacks);
   builder.registerLoopAnalyses(loops);
   builder.registerFunctionAnalyses(functions);
   builder.registerCGSCCAnalyses(call_graphs);
@@ -117,12 +148,15 @@ void MachineCode::Optimize() {
 }
 
 // Code generation changes the module that it works on.
-std::string MachineCode::Generate(llvm::CodeGenFileType type) const {
+absl::StatusOr<std::string> MachineCode::Generate(llvm::CodeGenFileType type) const {
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
   llvm::legacy::PassManager passes;
   target_->addPassesToEmitFile(passes, stream, nullptr, type);
-  passes.run(*llvm::CloneModule(*module_));
+  const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(*module_);
+  const StopGate gate(*copy);
+  passes.run(*copy);
+  ARGAND_RETURN_IF_ERROR(Job::GoOn());
   return std::string(code);
 }
 
@@ -132,10 +166,13 @@ std::string MachineCode::LlvmIr() const {
   return text;
 }
 
-std::string MachineCode::Assembly() const { return Generate(llvm::CodeGenFileType::AssemblyFile); }
+absl::StatusOr<std::string> MachineCode::Assembly() const {
+  return Generate(llvm::CodeGenFileType::AssemblyFile);
+}
 
 absl::StatusOr<std::string> MachineCode::SharedObject() const {
-  return Link(Generate(llvm::CodeGenFileType::ObjectFile));
+  ARGAND_ASSIGN_OR_RETURN(const std::string object, Generate(llvm::CodeGenFileType::ObjectFile));
+  return Link(object);
 }
 
 }  // namespace argand::codegen

@@ -20,12 +20,12 @@ class MachineCode {
 
   std::string LlvmIr() const;
   // PTX, on a GPU.
-  std::string Assembly() const;
+  absl::StatusOr<std::string> Assembly() const;
   absl::StatusOr<std::string> SharedObject() const;
 
  private:
   void Optimize();
-  std::string Generate(llvm::CodeGenFileType type) const;
+  absl::StatusOr<std::string> Generate(llvm::CodeGenFileType type) const;
 
   std::unique_ptr<llvm::TargetMachine> target_;
   std::unique_ptr<llvm::LLVMContext> context_;

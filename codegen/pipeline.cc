@@ -1,7 +1,6 @@
 // Every stage of the compiler, in order.
 #include "codegen/pipeline.h"
 
-#include "llvm/Support/thread.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
@@ -17,6 +16,7 @@
 #include "codegen/cuda/library_calls.h"
 #include "codegen/dumps.h"
 #include "codegen/emit.h"
+#include "codegen/job.h"
 #include "codegen/machine_code.h"
 #include "codegen/math/expand_math.h"
 #include "codegen/reproducer.h"
@@ -79,7 +79,7 @@ class Pipeline {
     ARGAND_RETURN_IF_ERROR(is_fused ? AcceptFused(graph) : Fuse(graph));
     ARGAND_RETURN_IF_ERROR(Schedule(graph));
 
-    reproducer_->Enter("emit");
+    ARGAND_RETURN_IF_ERROR(Enter("emit"));
     schema::ProgramT program;
     KernelModule kernels(context_, machine_);
     ARGAND_RETURN_IF_ERROR(Check(EmitProgram(graph, machine_, kernels, program)));
@@ -147,7 +147,7 @@ class Pipeline {
   }
 
   absl::Status LowerToLlvm(mlir::ModuleOp kernels) {
-    reproducer_->Enter("lower-to-llvm");
+    ARGAND_RETURN_IF_ERROR(Enter("lower-to-llvm"));
     ExpandMath(kernels);
     mlir::PassManager lowering(context_);
     lowering.enableVerifier(false);
@@ -164,10 +164,13 @@ class Pipeline {
   absl::Status AddCode(mlir::ModuleOp kernels, schema::ProgramT& program, std::string* assembly) {
     ARGAND_RETURN_IF_ERROR(dumps_.WriteKernels(kernels, program));
     ARGAND_RETURN_IF_ERROR(LowerToLlvm(kernels));
-    reproducer_->Enter("llvm");
+    ARGAND_RETURN_IF_ERROR(Enter("llvm"));
     ARGAND_ASSIGN_OR_RETURN(const MachineCode code, MachineCode::Create(kernels, machine_));
     if (dumps_.enabled()) ARGAND_RETURN_IF_ERROR(dumps_.WriteCode("ll", code.LlvmIr(), program));
-    const std::string text = machine_.is_gpu || dumps_.enabled() || assembly ? code.Assembly() : "";
+    std::string text;
+    if (machine_.is_gpu || dumps_.enabled() || assembly) {
+      ARGAND_ASSIGN_OR_RETURN(text, code.Assembly());
+    }
     if (dumps_.enabled()) {
       ARGAND_RETURN_IF_ERROR(dumps_.WriteCode(machine_.is_gpu ? "ptx" : "s", text, program));
     }
@@ -177,7 +180,8 @@ class Pipeline {
     return machine_.is_gpu && options_.cubins ? AddCubins(program) : absl::OkStatus();
   }
 
-  absl::Status AddCubins(schema::ProgramT& program) const {
+  absl::Status AddCubins(schema::ProgramT& program) {
+    ARGAND_RETURN_IF_ERROR(Enter("ptxas"));
     // A cubin serves one major version, so code for any GPU also gets one for the H100's.
     std::vector<std::string> architectures = {machine_.architecture};
     if (options_.architecture.empty()) architectures.emplace_back("sm_90");
@@ -191,14 +195,21 @@ class Pipeline {
   }
 
   absl::Status RunPass(mlir::ModuleOp module, std::unique_ptr<mlir::Pass> pass) {
-    reproducer_->Enter(pass->getArgument());
+    ARGAND_RETURN_IF_ERROR(Enter(pass->getArgument()));
     mlir::PassManager manager(context_, mlir::ModuleOp::getOperationName(),
                               mlir::PassManager::Nesting::Implicit);
     manager.addPass(std::move(pass));
     return Check(manager.run(module));
   }
 
+  absl::Status Enter(std::string_view stage) {
+    reproducer_->Enter(stage);
+    Job::Enter(stage);
+    return Job::GoOn();
+  }
+
   absl::Status Check(mlir::LogicalResult result) const {
+    ARGAND_RETURN_IF_ERROR(Job::GoOn());
     if (succeeded(result)) return absl::OkStatus();
     return errors_.status().ok() ? absl::InternalError("a pass failed") : errors_.status();
   }
@@ -223,11 +234,10 @@ absl::StatusOr<Artifact> Compile(mlir::ModuleOp module, const CompileOptions& op
   ARGAND_ASSIGN_OR_RETURN(passes::Machine machine, MachineFor(options));
   const mlir::OwningOpRef<mlir::ModuleOp> copy = module.clone();
   absl::StatusOr<Artifact> artifact;
-  // Expressions are walked recursively, and the caller's stack may be small.
-  constexpr unsigned kStackBytes = 256 << 20;
-  llvm::thread(std::optional(kStackBytes), [&] {
+  ARGAND_RETURN_IF_ERROR(Job::Run([&] {
     artifact = Pipeline(module.getContext(), options, std::move(machine)).Run(*copy, observer);
-  }).join();
+    return artifact.status();
+  }));
   return artifact;
 }
 

@@ -108,7 +108,17 @@ Reproducer::~Reproducer() {
   sigaltstack(&stack_before_, nullptr);
   const Lock lock;
   std::erase(active, this);
-  if (!active.empty()) return;
+  if (active.empty()) RestoreHandlers();
+}
+
+const int Reproducer::kWatchesForks = pthread_atfork(nullptr, nullptr, ForgetInChild);
+
+void Reproducer::ForgetInChild() {
+  if (!active.empty()) RestoreHandlers();
+  active.clear();
+}
+
+void Reproducer::RestoreHandlers() {
   for (const Trap& trap : traps) {
     // A handler that the program has set in the meantime stays.
     struct sigaction now{};

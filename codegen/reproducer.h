@@ -25,6 +25,10 @@ class Reproducer {
 
  private:
   static void OnSignal(int signal, siginfo_t* info, void* context);
+  static void RestoreHandlers();
+  // A forked child has none of the threads that compile.
+  static void ForgetInChild();
+  static const int kWatchesForks;
 
   // Only makes system calls, on strings that are ready, because the heap may be the crash's cause.
   // Needs the lock.

@@ -1,8 +1,11 @@
 // argand-compile: turns a file of IR into an artifact.
+#include <atomic>
+#include <csignal>
 #include <filesystem>
 #include <iostream>
 
 #include "codegen/pipeline.h"
+#include "codegen/progress.h"
 #include "report/report.h"
 #include "support/file.h"
 #include "support/status.h"
@@ -95,6 +98,34 @@ absl::StatusOr<CompileOptions> Interpret(const Options& options) {
                         .data_parallel = options.data_parallel};
 }
 
+absl::StatusOr<report::Reported> CompileFile(const std::string& input, bool with_page,
+                                             const CompileOptions& options) {
+  IrFile file;
+  ARGAND_RETURN_IF_ERROR(file.Read(input, codegen::RegisterDialects));
+  if (with_page)
+    return report::Compile(file.module(), options, std::filesystem::path(input).filename());
+  ARGAND_ASSIGN_OR_RETURN(Artifact artifact, codegen::Compile(file.module(), options));
+  return report::Reported{std::move(artifact)};
+}
+
+// A signal still ends the program, but only once the progress is erased and ptxas is stopped.
+absl::Status RunUntilSignal(std::function<absl::Status()> work) {
+  static std::atomic<int> caught = 0;
+  std::vector<int> handled;
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    if (struct sigaction now{}; sigaction(signal, nullptr, &now) != 0 || now.sa_handler != SIG_DFL)
+      continue;
+    std::signal(signal, [](int number) { caught = number; });
+    handled.push_back(signal);
+  }
+  absl::Status status = codegen::RunWithProgress(std::move(work), [] { return caught != 0; });
+  for (const int signal : handled) std::signal(signal, SIG_DFL);
+  if (caught == 0) return status;
+  std::raise(caught);
+  // The first process of a container ignores that.
+  std::_Exit(128 + caught);
+}
+
 absl::Status Compile(const std::string& input, const std::string& output, const std::string& page,
                      const CompileOptions& options) {
   // Paths are checked before the compile, which may take minutes. They may lie among the dumps.
@@ -106,17 +137,13 @@ absl::Status Compile(const std::string& input, const std::string& output, const 
       return InvalidArgument("writing ", path, " would replace the input");
     if (!path.empty()) ARGAND_RETURN_IF_ERROR(CheckWritable(path));
   }
-  IrFile file;
-  ARGAND_RETURN_IF_ERROR(file.Read(input, codegen::RegisterDialects));
-  if (page.empty()) {
-    ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, codegen::Compile(file.module(), options));
-    return artifact.Save(output);
-  }
-  const std::string title = std::filesystem::path(input).filename();
-  ARGAND_ASSIGN_OR_RETURN(const report::Reported reported,
-                          report::Compile(file.module(), options, title));
-  if (!output.empty()) ARGAND_RETURN_IF_ERROR(reported.artifact.Save(output));
-  return WriteFileAtomically(page, reported.page);
+  absl::StatusOr<report::Reported> made;
+  ARGAND_RETURN_IF_ERROR(RunUntilSignal([&] {
+    made = CompileFile(input, !page.empty(), options);
+    return made.status();
+  }));
+  if (!output.empty()) ARGAND_RETURN_IF_ERROR(made->artifact.Save(output));
+  return page.empty() ? absl::OkStatus() : WriteFileAtomically(page, made->page);
 }
 
 int Main(std::span<char* const> arguments) {

@@ -1,11 +1,17 @@
 #include "codegen/cuda/cubins.h"
 
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
 #include <future>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 
+#include "codegen/job.h"
 #include "support/file.h"
 #include "support/memory_file.h"
 #include "support/site_packages.h"
@@ -13,6 +19,8 @@
 
 namespace argand::codegen::cuda {
 namespace {
+
+constexpr std::chrono::milliseconds kPollTime(5);
 
 // In the order to try them in.
 absl::StatusOr<std::vector<std::string>> FindAssemblers() {
@@ -36,19 +44,33 @@ absl::StatusOr<std::vector<std::string>> FindAssemblers() {
   return found;
 }
 
+// Returns the exit code, or a negative number and a `failure`. Kills the program once `stops`.
+int Await(const llvm::sys::ProcessInfo& program, const std::atomic<bool>& stops,
+          std::string& failure) {
+  if (program.Pid == llvm::sys::ProcessInfo::InvalidPid) return -1;
+  // LLVM's own polling would take SIGALRM from the program.
+  siginfo_t ended{};
+  while (waitid(P_PID, program.Pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         ended.si_pid == 0) {
+    if (stops) kill(program.Pid, SIGKILL);
+    std::this_thread::sleep_for(kPollTime);
+  }
+  return llvm::sys::Wait(program, /*SecondsToWait=*/std::nullopt, &failure).ReturnCode;
+}
+
 // Fails with kInvalidArgument if ptxas refuses.
 absl::StatusOr<std::string> RunPtxas(const std::string& ptxas, const std::string& architecture,
-                                     std::string_view ptx) {
+                                     std::string_view ptx, const std::atomic<bool>& stops) {
   ARGAND_ASSIGN_OR_RETURN(const MemoryFile input, MemoryFile::Create(ptx));
   ARGAND_ASSIGN_OR_RETURN(const MemoryFile output, MemoryFile::Create());
   ARGAND_ASSIGN_OR_RETURN(const MemoryFile messages, MemoryFile::Create());
   const std::string log = messages.path();
   std::string failure;
-  const int code = llvm::sys::ExecuteAndWait(
+  const llvm::sys::ProcessInfo program = llvm::sys::ExecuteNoWait(
       ptxas, {ptxas, "-arch", architecture, input.path(), "-o", output.path()},
-      /*Env=*/std::nullopt, {llvm::StringRef(), log, log}, /*SecondsToWait=*/0, /*MemoryLimit=*/0,
-      &failure);
-  if (code == 0) return ReadFile(output.path());
+      /*Env=*/std::nullopt, {llvm::StringRef(), log, log}, /*MemoryLimit=*/0, &failure);
+  if (Await(program, stops, failure) == 0) return ReadFile(output.path());
+  if (stops) return absl::CancelledError("ptxas was stopped");
   failure += ReadFile(log).value_or("");
   return InvalidArgument(ptxas, " failed for ", architecture, ": ",
                          absl::StripAsciiWhitespace(failure));
@@ -57,11 +79,13 @@ absl::StatusOr<std::string> RunPtxas(const std::string& ptxas, const std::string
 // Passes over a ptxas that is too old or too new for the GPU, or too old for the PTX's version.
 // Empty if all are.
 absl::StatusOr<std::string> Assemble(std::span<const std::string> assemblers,
-                                     const std::string& architecture, std::string_view ptx) {
+                                     const std::string& architecture, std::string_view ptx,
+                                     const std::atomic<bool>& stops) {
   const std::string_view header = ptx.substr(0, ptx.find('\n', ptx.find(".address_size")));
   for (const std::string& ptxas : assemblers) {
-    absl::StatusOr<std::string> cubin = RunPtxas(ptxas, architecture, ptx);
-    if (!absl::IsInvalidArgument(cubin.status()) || RunPtxas(ptxas, architecture, header).ok()) {
+    absl::StatusOr<std::string> cubin = RunPtxas(ptxas, architecture, ptx, stops);
+    if (!absl::IsInvalidArgument(cubin.status()) ||
+        RunPtxas(ptxas, architecture, header, stops).ok()) {
       return cubin;
     }
   }
@@ -74,10 +98,14 @@ absl::Status AddCubins(std::span<const std::string> architectures, schema::Progr
   ARGAND_ASSIGN_OR_RETURN(const std::vector<std::string> assemblers, FindAssemblers());
   const std::string ptx(program.code.begin(), program.code.end());
   if (assemblers.empty() || ptx.find(".entry") == std::string::npos) return absl::OkStatus();
+  std::atomic<bool> stops = false;
   std::vector<std::future<absl::StatusOr<std::string>>> runs;
   for (const std::string& architecture : architectures) {
     runs.push_back(std::async(std::launch::async, Assemble, std::span(assemblers), architecture,
-                              std::string_view(ptx)));
+                              std::string_view(ptx), std::cref(stops)));
+  }
+  for (const auto& run : runs) {
+    while (run.wait_for(kPollTime) != std::future_status::ready) stops = Job::ShouldStop();
   }
   for (auto [architecture, run] : llvm::zip_equal(architectures, runs)) {
     ARGAND_ASSIGN_OR_RETURN(const std::string image, run.get());

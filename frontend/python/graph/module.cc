@@ -6,7 +6,9 @@
 #include "argand/argand.h"
 #include "argand/report.h"
 #include "frontend/python/graph/binding.h"
+#include "frontend/python/graph/long_calls.h"
 #include "frontend/python/site_packages.h"
+#include "support/status.h"
 
 namespace argand::python {
 namespace {
@@ -109,7 +111,8 @@ void BindProgram(nb::class_<Program>& type) {
           "seed"_a = 0, "default_dtype"_a = DType::kF32)
       .def_prop_ro("default_dtype", &Program::default_dtype)
       .def("parameters", &Program::parameters)
-      .def("to_mlir", [](const Program& self) { return ValueOf(self.ToMlir()); });
+      .def("to_mlir",
+           [](const Program& self) { return MakeInterruptibly(self, &Program::ToMlir); });
   Def(
       type, "input",
       +[](Program& self, const std::string& name, DType dtype, const Shape& shape) {
@@ -181,14 +184,7 @@ CompileOptions With(CompileOptions options, const std::string& target,
   return options;
 }
 
-template <typename Function>
-nb::bytes BytesWithoutGil(const Function& make) {
-  const std::string bytes = [&] {
-    const nb::gil_scoped_release unlocked;
-    return ValueOf(make());
-  }();
-  return nb::bytes(bytes.data(), bytes.size());
-}
+nb::bytes BytesOf(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 nb::bytes CompileToBytes(const Program& program, const std::string& target,
                          const std::string& architecture, const std::string& precision,
@@ -200,7 +196,11 @@ nb::bytes CompileToBytes(const Program& program, const std::string& target,
                                        .relu_drops_nan = relu_drops_nan,
                                        .cubins = cubins},
                                       target, architecture, precision);
-  return BytesWithoutGil([&] { return ValueOf(Compile(program, options)).ToBytes(); });
+  return BytesOf(
+      MakeInterruptibly(program, [options](const Program& kept) -> absl::StatusOr<std::string> {
+        ARGAND_ASSIGN_OR_RETURN(const Artifact artifact, Compile(kept, options));
+        return artifact.ToBytes();
+      }));
 }
 
 nb::bytes ReportToBytes(const Program& program, const std::string& title, const std::string& target,
@@ -211,7 +211,8 @@ nb::bytes ReportToBytes(const Program& program, const std::string& title, const 
                                        .relu_drops_nan = relu_drops_nan,
                                        .cubins = false},
                                       target, architecture, precision);
-  return BytesWithoutGil([&] { return ReportPage(program, options, title); });
+  return BytesOf(MakeInterruptibly(
+      program, [options, title](const Program& kept) { return ReportPage(kept, options, title); }));
 }
 
 // nanobind's own translator takes only UTF-8, and a message may name a path that is not.
@@ -242,6 +243,7 @@ void Bind(nb::module_& module) {
   BindProgram(program);
   BindFunctions(module);
   BindTraining(module);
+  BindLongCalls(module);
   module.def("set_line", SetLine, "file"_a.none(), "line"_a = 0,
              "Gives this thread's next ops and mistakes a place. With None it is the caller's.");
   module.def("compile", CompileToBytes, "program"_a, "target"_a = "cpu", "architecture"_a = "",
