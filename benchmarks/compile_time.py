@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Shows how the CPU time before a first step grows with a model's depth, stage by stage.
 
-Then it times each workload's first step, from an empty cache and from a full one. It fails if a
-layer costs much more in the deepest model than in shallower ones, or if a first step is late.
+Then it shows how time and memory grow with a step's width, and times each workload's first step,
+from an empty cache and from a full one. It fails if a layer costs much more in the deepest model
+than in shallower ones, if a step's cost grows faster than its width, or if a first step is late.
 """
 
 import argparse
@@ -12,19 +13,21 @@ import importlib
 import itertools
 import multiprocessing
 import os
+import re
 import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest import mock
 
 import torch
+import wide_models
 from torch import nn
 
 import argand.torch
@@ -38,6 +41,8 @@ Seconds = dict[str, float]
 
 # What the last layers may cost, as a multiple of the average of those before.
 MOST_GROWTH = 1.5
+# What ten times the width may cost. Time has room for a larger heap's misses in the caches.
+WIDTHS, MOST_TIME_RATIO, MOST_MEMORY_RATIO = (1_000, 10_000), 12, 11
 MOST_COLD_SECONDS, MOST_WARM_SECONDS = {"gpt": 10.0, "other": 5.0}, 1.5
 PASSES = (
     "infer-dtypes",
@@ -81,10 +86,14 @@ def in_child(function: Callable[[], T]) -> T:
         return pool.submit(function).result()
 
 
+def children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def command_seconds(*command: str | Path) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    before = children_seconds()
     subprocess.run(command, check=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return children_seconds() - before
 
 
 def pass_seconds(opt: str, graph: str, architecture: str) -> Seconds:
@@ -126,6 +135,42 @@ def first_step_seconds(name: str, cache: str) -> float:
     return time.process_time() - start
 
 
+def peak_megabytes() -> float:
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) / 1024
+
+
+def wide_cost(name: str, width: int, target: str) -> tuple[float, float]:
+    """The CPU seconds and the added peak megabytes: to the end of the first step on a CPU, and of
+    the compile for CUDA, with the time of ptxas."""
+    torch.manual_seed(0)
+    case = wide_models.MODELS[name](width)
+    with tempfile.TemporaryDirectory() as cache, mock.patch.object(Variant, "load"):
+        os.environ["ARGAND_CACHE_DIR"] = cache
+        start, held = time.process_time() + children_seconds(), peak_megabytes()
+        step = argand.torch.compile_step(*case)
+        if target == "cpu":
+            step(*case.batch)
+        else:
+            step._dispatcher.variant_for(case.batch).compile(target, "sm_90")
+        return time.process_time() + children_seconds() - start, peak_megabytes() - held
+
+
+def show_widths(names: Iterable[str]) -> Iterator[str]:
+    heading = "".join(f"{width:8}" for width in WIDTHS) + f"{'ratio':>8}"
+    print(f"{'width: CPU s, MB':20}{heading}{heading}")
+    for name, target in itertools.product(names, ("cpu", "cuda")):
+        costs = [in_child(functools.partial(wide_cost, name, width, target)) for width in WIDTHS]
+        row = f"{f'{name}, {target}':20}"
+        limits = ("time", MOST_TIME_RATIO), ("memory", MOST_MEMORY_RATIO)
+        for (what, most), narrow, wide in zip(limits, *costs, strict=True):
+            row += f"{narrow:8.1f}{wide:8.1f}{wide / narrow:8.1f}"
+            if wide > most * narrow:
+                yield f"{name}, {target}: the {what} grows faster than the width"
+        print(row, flush=True)
+    print()
+
+
 def show_growth(name: str, opt: str | None) -> Iterator[str]:
     """Prints a table, and yields what was missed."""
     build, depths = MODELS[name]
@@ -156,7 +201,7 @@ def show_first_steps() -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=(*MODELS, "first-steps"))
+    parser.add_argument("--only", choices=(*MODELS, "widths", *wide_models.MODELS, "first-steps"))
     parser.add_argument(
         "--opt", default=shutil.which("argand-opt"), help="argand-opt, to time each graph pass too"
     )
@@ -169,6 +214,8 @@ def main() -> None:
     for name in MODELS:
         if options.only in (None, name):
             missed += show_growth(name, options.opt)
+    if wide := [name for name in wide_models.MODELS if options.only in (None, "widths", name)]:
+        missed += show_widths(wide)
     if options.only in (None, "first-steps"):
         missed += show_first_steps()
     if missed:

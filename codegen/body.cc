@@ -49,9 +49,14 @@ std::optional<Shape> Body::NearOffsets(const ir::Index& index, int axis, int64_t
 }
 
 int64_t Body::SizeOf(int64_t buffer) const {
+  if (const auto& window = buffers[buffer].window) return window->count;
   const mlir::Value storage = buffers[buffer].storage;
   if (!band || !ir::StaysInChain(storage)) return ir::SizeOf(storage);
   return ir::SizeOf(storage) / (space.RangeOf(ir::Index::Of(band->variable)).high + 1);
+}
+
+int64_t Body::BytesOf(int64_t buffer) const {
+  return SizeOf(buffer) * ByteSize(ir::DTypeOf(buffers[buffer].storage));
 }
 
 bool Body::HasBinsAlong(int axis) const {
@@ -85,6 +90,33 @@ bool Body::FitsIn32Bits() const {
          llvm::all_of(nodes, [&](const Node& node) {
            return IsSmall(space, node.index) && IsSmall(space, node.number);
          });
+}
+
+void Body::NarrowBuffers(int64_t alignment) {
+  // With fewer slices of a tensor, there is little code to share.
+  constexpr int kFewestSlices = 8;
+  std::vector<ir::IndexSpace::Range> reached(buffers.size(), {INT64_MAX, INT64_MIN});
+  for (const Node* load : NodesOf(Kind::kLoad)) {
+    const auto [low, high] = space.RangeOf(load->index);
+    ir::IndexSpace::Range& all = reached[load->number];
+    all = {std::min(all.low, low), std::max(all.high, high)};
+  }
+  for (auto [buffer, range] : llvm::zip_equal(buffers, reached)) {
+    // A guarded load's index may run beyond the tensor.
+    const int64_t low = std::max<int64_t>(range.low, 0);
+    const int64_t high = std::min(range.high, ir::SizeOf(buffer.storage) - 1);
+    if (buffer.written || low > high || high - low >= ir::SizeOf(buffer.storage) / kFewestSlices ||
+        !buffer.storage.hasNUsesOrMore(kFewestSlices)) {
+      continue;
+    }
+    const int64_t step = llvm::divideCeil(alignment, ByteSize(ir::DTypeOf(buffer.storage)));
+    const int64_t first = low / step * step;
+    buffer.window = {first, high + 1 - first};
+  }
+  for (Node& node : nodes) {
+    if (node.kind != Kind::kLoad) continue;
+    if (const auto& window = buffers[node.number].window) node.index = node.index - window->first;
+  }
 }
 
 int64_t AlignedLanes(const ir::Index& index, int axis, int64_t lanes) {

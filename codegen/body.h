@@ -61,7 +61,15 @@ struct Buffer {
   // As ir::StorageOf has it, so that a state is one buffer that is both read and written.
   mlir::Value storage;
   bool written = false;
+  // The elements that the body is given, where that is not all. Its indices count from the first.
+  struct Window {
+    int64_t first, count;
+  };
+  std::optional<Window> window;
 };
+
+// What a GPU's kernel may assume of the address of each buffer.
+inline constexpr int64_t kCudaAlignment = 16;
 
 struct Body {
   // The fusion's loops, with axes split where that saves a division.
@@ -91,11 +99,16 @@ struct Body {
   std::optional<Shape> NearOffsets(const ir::Index& index, int axis, int64_t lanes) const;
   // How many elements of the buffer lie side by side. Of one that stays in a chain, only a band's.
   int64_t SizeOf(int64_t buffer) const;
+  int64_t BytesOf(int64_t buffer) const;
   // Whether the kInside `guard` is the same for `lanes` points along `axis`, from a multiple of
   // that.
   bool LanesAgree(const Node& guard, int axis, int64_t lanes) const;
   // Whether every counter and index has room to spare in an i32.
   bool FitsIn32Bits() const;
+  // Gives a window, from a multiple of `alignment` bytes, to each buffer that many fusions read a
+  // little of. Bodies that differ only in which slices they read become equal, and share their
+  // code.
+  void NarrowBuffers(int64_t alignment);
 };
 
 // The largest divisor of `lanes` that `index` is a multiple of wherever `axis` is.

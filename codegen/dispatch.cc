@@ -12,6 +12,34 @@ namespace llvm_ir = mlir::LLVM;
 
 // With more uses of one function, a table is smaller than branches, and far quicker to compile.
 constexpr size_t kMostBranches = 16;
+// LLVM and ptxas take more than linear time for a function, so none calls more sections than this.
+constexpr size_t kMostCalls = 64;
+
+// Calls a new function, which is never inlined. `emit` fills it, from its parameters.
+void CallApart(const Vals& arguments, llvm::function_ref<void(const Vals&)> emit) {
+  mlir::ImplicitLocOpBuilder& builder = arguments[0].builder();
+  const auto values = llvm::map_to_vector(arguments, [](Val x) { return x.value(); });
+  auto module = builder.getInsertionBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
+  const auto type =
+      llvm_ir::LLVMFunctionType::get(llvm_ir::LLVMVoidType::get(builder.getContext()),
+                                     llvm::to_vector(mlir::TypeRange(mlir::ValueRange(values))));
+  const std::string name = "dispatch" + std::to_string(module.getBody()->getOperations().size());
+  auto outside = mlir::ImplicitLocOpBuilder::atBlockEnd(builder.getLoc(), module.getBody());
+  auto function = llvm_ir::LLVMFuncOp::create(outside, name, type, llvm_ir::Linkage::Internal);
+  function.setNoUnwind(true);
+  function.setNoInline(true);
+  // On a GPU it may hold barriers.
+  function.setConvergent(true);
+  llvm_ir::CallOp::create(builder, function, values);
+
+  const mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  builder.setInsertionPoint(llvm_ir::ReturnOp::create(builder, mlir::ValueRange()));
+  Vals parameters;
+  for (const mlir::Value parameter : function.getArguments())
+    parameters.emplace_back(builder, parameter);
+  emit(parameters);
+}
 
 Val ConstantTable(mlir::ImplicitLocOpBuilder& builder, llvm::ArrayRef<int32_t> words,
                   llvm_ir::LLVMPointerType pointer) {
@@ -28,6 +56,10 @@ Val ConstantTable(mlir::ImplicitLocOpBuilder& builder, llvm::ArrayRef<int32_t> w
 
 }  // namespace
 
+Val OperandIn(Val table, Operand position) {
+  return Load(Advance(table, table.type(), position), table.type(), sizeof(void*));
+}
+
 void Dispatch::Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> operands,
                    int64_t tasks) {
   uses_[function].push_back({std::move(operands), tasks});
@@ -35,12 +67,21 @@ void Dispatch::Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> o
 }
 
 bool Dispatch::NeedsOperandTable() const {
-  return llvm::any_of(uses_,
-                      [](const Entry& entry) { return entry.second.size() > kMostBranches; });
+  return uses_.size() > kMostCalls || llvm::any_of(uses_, [](const Entry& entry) {
+           return entry.second.size() > kMostBranches;
+         });
 }
 
 void Dispatch::Emit(Val task, OperandLookup operand, Val scratch) const {
   Call(uses_.getArrayRef(), task, operand, scratch);
+}
+
+void Dispatch::EmitWithTable(Val task, Val table, Val scratch) const {
+  if (uses_.size() <= kMostCalls) return CallFromTable(uses_.getArrayRef(), task, table, scratch);
+  Search(uses_.getArrayRef(), task, kMostCalls, [&](llvm::ArrayRef<Entry> some, Val own_task) {
+    CallApart({own_task, table, scratch},
+              [&](const Vals& given) { CallFromTable(some, given[0], given[1], given[2]); });
+  });
 }
 
 int64_t Dispatch::TasksOf(llvm::ArrayRef<Use> uses) {
@@ -48,22 +89,32 @@ int64_t Dispatch::TasksOf(llvm::ArrayRef<Use> uses) {
 }
 
 // In both searches `task` counts from the first of those that are left.
+void Dispatch::Search(llvm::ArrayRef<Entry> entries, Val task, size_t most,
+                      llvm::function_ref<void(llvm::ArrayRef<Entry>, Val)> found) {
+  if (entries.size() <= most) return found(entries, task);
+  const size_t half = entries.size() / 2;
+  int64_t middle = 0;
+  for (const Entry& entry : entries.take_front(half)) middle += TasksOf(entry.second);
+  If(
+      task < middle, [&] { Search(entries.take_front(half), task, most, found); },
+      [&] { Search(entries.drop_front(half), task - middle, most, found); });
+}
+
 void Dispatch::Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup operand, Val scratch) {
-  if (const size_t half = entries.size() / 2; half > 0) {
-    int64_t middle = 0;
-    for (const Entry& entry : entries.take_front(half)) middle += TasksOf(entry.second);
-    return If(
-        task < middle, [&] { Call(entries.take_front(half), task, operand, scratch); },
-        [&] { Call(entries.drop_front(half), task - middle, operand, scratch); });
-  }
-  auto function = cast<mlir::LLVM::LLVMFuncOp>(entries[0].first);
-  const Uses& uses = entries[0].second;
-  Vals arguments =
-      (uses.size() > kMostBranches ? ArgumentsFromTable : Arguments)(uses, task, operand);
-  arguments[0] = Resize(arguments[0], function.getArgumentTypes()[0]);
-  arguments.push_back(scratch);
-  mlir::LLVM::CallOp::create(task.builder(), function,
-                             llvm::map_to_vector(arguments, [](Val x) { return x.value(); }));
+  Search(entries, task, 1, [&](llvm::ArrayRef<Entry> one, Val own_task) {
+    auto function = cast<mlir::LLVM::LLVMFuncOp>(one[0].first);
+    const Uses& uses = one[0].second;
+    Vals arguments =
+        (uses.size() > kMostBranches ? ArgumentsFromTable : Arguments)(uses, own_task, operand);
+    arguments[0] = Resize(arguments[0], function.getArgumentTypes()[0]);
+    arguments.push_back(scratch);
+    mlir::LLVM::CallOp::create(task.builder(), function,
+                               llvm::map_to_vector(arguments, [](Val x) { return x.value(); }));
+  });
+}
+
+void Dispatch::CallFromTable(llvm::ArrayRef<Entry> entries, Val task, Val table, Val scratch) {
+  Call(entries, task, [&](Operand position) { return OperandIn(table, position); }, scratch);
 }
 
 Vals Dispatch::Arguments(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand) {

@@ -11,6 +11,8 @@ namespace argand::codegen {
 // Gives the pointer at a position among the kernel's operands.
 using OperandLookup = llvm::function_ref<Val(Operand)>;
 
+Val OperandIn(Val table, Operand position);
+
 // Sections with the same code share one call, so a thousand parameters' updates need only as much
 // code as their distinct shapes, and about ten comparisons to find.
 class Dispatch {
@@ -22,6 +24,7 @@ class Dispatch {
   bool NeedsOperandTable() const;
 
   void Emit(Val task, OperandLookup operand, Val scratch) const;
+  void EmitWithTable(Val task, Val table, Val scratch) const;
 
  private:
   struct Use {
@@ -31,7 +34,11 @@ class Dispatch {
   using Uses = std::vector<Use>;
   using Entry = std::pair<mlir::Operation*, Uses>;
 
+  // Halves `entries` until `most` are left, and gives those to `found`.
+  static void Search(llvm::ArrayRef<Entry> entries, Val task, size_t most,
+                     llvm::function_ref<void(llvm::ArrayRef<Entry>, Val)> found);
   static void Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup operand, Val scratch);
+  static void CallFromTable(llvm::ArrayRef<Entry> entries, Val task, Val table, Val scratch);
   static Vals Arguments(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand);
   static Vals ArgumentsFromTable(llvm::ArrayRef<Use> uses, Val task, OperandLookup operand);
   static int64_t TasksOf(llvm::ArrayRef<Use> uses);

@@ -9,6 +9,7 @@
 #include "codegen/control_flow.h"
 #include "codegen/cpu/schedules.h"
 #include "codegen/cuda/schedules.h"
+#include "codegen/job.h"
 #include "codegen/lanes.h"
 #include "codegen/memory.h"
 #include "codegen/scalarize.h"
@@ -54,6 +55,14 @@ Val SharedMemory(mlir::ImplicitLocOpBuilder& builder, LLVMFuncOp kernel, int64_t
   return {builder, llvm_ir::AddressOfOp::create(builder, memory)};
 }
 
+schema::Operand OperandFor(const Buffer& buffer, const Placement& placement) {
+  const schema::Operand whole = placement.OperandFor(buffer.storage, buffer.written);
+  if (!buffer.window) return whole;
+  const int64_t size = ByteSize(ir::DTypeOf(buffer.storage));
+  return {whole.offset() + buffer.window->first * size, buffer.window->count * size, whole.buffer(),
+          whole.space(), whole.written()};
+}
+
 // A node's operands, each listed once however many sections use it.
 class OperandList {
  public:
@@ -61,7 +70,7 @@ class OperandList {
 
   int64_t Add(const schema::Operand& operand) {
     const auto [known, is_new] = positions_.try_emplace(
-        {operand.space(), operand.buffer(), operand.offset()}, operands_.size());
+        {operand.space(), operand.buffer(), operand.offset(), operand.bytes()}, operands_.size());
     if (is_new) operands_.push_back(operand);
     if (operand.written()) operands_[known->second] = operand;
     return known->second;
@@ -69,7 +78,7 @@ class OperandList {
 
  private:
   std::vector<schema::Operand>& operands_;
-  std::map<std::tuple<schema::Space, uint32_t, int64_t>, int64_t> positions_;
+  std::map<std::tuple<schema::Space, uint32_t, int64_t, int64_t>, int64_t> positions_;
 };
 
 }  // namespace
@@ -99,9 +108,12 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
   int64_t scratch_bytes = 0;
   const double kernel_bytes = llvm::sum_of(llvm::map_range(kernel, ir::BytesMovedBy));
   for (ir::FusionOp fusion : kernel) {
-    const mlir::FailureOr<Body> body =
+    mlir::FailureOr<Body> body =
         Scalarize(fusion, ir::LoopsOf(fusion), /*for_wide_vectors=*/!machine_.is_gpu);
-    if (failed(body)) return mlir::failure();
+    if (failed(body) || Job::ShouldStop()) return mlir::failure();
+    if (fusion.getSchedule() < ir::Schedule::kScan) {
+      body->NarrowBuffers(machine_.is_gpu ? kCudaAlignment : 1);
+    }
     const bool checks = body->ChecksIndices();
     if (checks && ir::WritesState(fusion)) {
       return ir::Reject(fusion) << "writes state, so it is too late for it to check an index";
@@ -117,7 +129,7 @@ mlir::LogicalResult KernelModule::Add(const ir::Kernel& kernel, const std::strin
     }
     llvm::SmallVector<int64_t> positions;
     for (const Buffer& buffer : body->buffers) {
-      positions.push_back(operands.Add(placement.OperandFor(buffer.storage, buffer.written)));
+      positions.push_back(operands.Add(OperandFor(buffer, placement)));
     }
     if (checks) positions.push_back(operands.Add(Placement::FaultFlag(/*written=*/true)));
     dispatch.Add(function, std::move(positions), launch.tasks);
@@ -233,11 +245,10 @@ void KernelModule::EmitCpuEntry(const std::string& symbol, const Dispatch& dispa
                                 std::optional<int64_t> flag) {
   LLVMFuncOp entry = CreateCpuEntry(symbol);
   const auto argument = [&](size_t number) { return Val(builder_, entry.getArgument(number)); };
-  const auto operand = [&](Operand position) {
-    return Load(Advance(argument(0), pointer_, position), pointer_, sizeof(void*));
-  };
+  const auto operand = [&](Operand position) { return OperandIn(argument(0), position); };
   UnlessFaulted(flag, operand, [&] {
-    For(argument(1), argument(2), 1, [&](Val task) { dispatch.Emit(task, operand, argument(3)); });
+    For(argument(1), argument(2), 1,
+        [&](Val task) { dispatch.EmitWithTable(task, argument(0), argument(3)); });
   });
 }
 
@@ -282,12 +293,14 @@ void KernelModule::EmitCudaEntry(const schema::CudaKernelT& kernel,
   }
   const auto operand = [&](Operand position) {
     if (!kernel.operand_table) return Val(builder_, entry.getArgument(position.integer()));
-    return Load(Advance({builder_, entry.getArgument(0)}, pointer_, position), pointer_,
-                sizeof(void*));
+    return OperandIn({builder_, entry.getArgument(0)}, position);
   };
   const Val block = BlockNumber();
   const Val shared = SharedMemory(builder_, entry, shared_bytes);
-  UnlessFaulted(flag, operand, [&] { dispatch.Emit(block, operand, shared); });
+  UnlessFaulted(flag, operand, [&] {
+    if (!kernel.operand_table) return dispatch.Emit(block, operand, shared);
+    dispatch.EmitWithTable(block, {builder_, entry.getArgument(0)}, shared);
+  });
 }
 
 }  // namespace argand::codegen

@@ -80,7 +80,6 @@ Val Scope::Address(int64_t buffer, const ir::Index& index) {
 }
 
 int64_t Scope::AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const {
-  constexpr int64_t kCudaAlignment = 16;
   if (!section_.machine.is_gpu) return ByteSize(RealOf(dtype));
   const int64_t elements = lanes == 1 ? 1 : AlignedLanes(index, vector_binding()->axis, lanes);
   return std::min(elements * ByteSize(dtype), kCudaAlignment);

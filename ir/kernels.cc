@@ -77,8 +77,10 @@ mlir::LogicalResult VerifyFusion(FusionOp fusion) {
     if (!primitive || isa<LiteralOp, StopGradientOp>(op)) {
       return Reject(&op) << "cannot be part of a fusion";
     }
+    if (primitive.getPromotedOperands().empty()) continue;
+    const DType dtype = primitive.getComputeDType();
     for (mlir::OpOperand& operand : primitive.getPromotedOperands()) {
-      if (DTypeOf(operand.get()) == primitive.getComputeDType()) continue;
+      if (DTypeOf(operand.get()) == dtype) continue;
       return Reject(&op) << "would convert " << NameOf(operand.get())
                          << "; infer-dtypes comes first";
     }

@@ -126,17 +126,26 @@ class Temporaries {
 
 // Each in turn at the lowest offset that is free for all its life. Returns the arena's size.
 int64_t PlaceInOrder(llvm::ArrayRef<Temporary*> order) {
-  std::vector<const Temporary*> by_offset;
+  // Neighbours with the same life are one entry, so that thousands of a kernel's results cost no
+  // more to pass than one.
+  std::vector<Temporary> by_offset;
   int64_t arena_bytes = 0;
   for (Temporary* next : order) {
     next->offset = 0;
-    for (const Temporary* placed : by_offset) {
-      if (placed->offset >= next->offset + next->bytes) break;
-      if (placed->first > next->last || next->first > placed->last) continue;
-      next->offset = std::max(next->offset, placed->offset + placed->bytes);
+    Temporary* below = nullptr;
+    for (Temporary& placed : by_offset) {
+      if (placed.offset >= next->offset + next->bytes) break;
+      if (placed.first > next->last || next->first > placed.last) continue;
+      if (placed.offset + placed.bytes <= next->offset) continue;
+      next->offset = placed.offset + placed.bytes;
+      below = &placed;
     }
-    by_offset.insert(std::ranges::upper_bound(by_offset, next->offset, {}, &Temporary::offset),
-                     next);
+    if (below != nullptr && below->first == next->first && below->last == next->last) {
+      below->bytes += next->bytes;
+    } else {
+      by_offset.insert(std::ranges::upper_bound(by_offset, next->offset, {}, &Temporary::offset),
+                       *next);
+    }
     arena_bytes = std::max(arena_bytes, next->offset + next->bytes);
   }
   return arena_bytes;

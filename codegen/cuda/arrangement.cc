@@ -108,7 +108,7 @@ class Search {
       all += cost;
       if (access.load == nullptr) continue;
       const Buffer& buffer = body_.buffers[access.load->number];
-      if (buffer.written || ir::BytesOf(buffer.storage) > kMostBytes) continue;
+      if (buffer.written || body_.BytesOf(access.load->number) > kMostBytes) continue;
       tables.insert(access.load->number);
       spared += cost;
     }

@@ -78,7 +78,8 @@ class Threads {
     llvm::SmallVector<std::function<void()>> stores;
     for (int64_t table : plan_.tables) {
       const mlir::Value tensor = section_.body.buffers[table].storage;
-      const int64_t size = ByteSize(RealOf(ir::DTypeOf(tensor))), bytes = ir::BytesOf(tensor);
+      const int64_t size = ByteSize(RealOf(ir::DTypeOf(tensor))),
+                    bytes = section_.body.BytesOf(table);
       const mlir::Type word = builder.getIntegerType(8 * size);
       const Val has_word = thread < bytes / size;
       const Val loaded =

@@ -34,10 +34,11 @@ absl::StatusOr<Array> CheckIndices(const Array& indices, int64_t bound, const ll
 
 absl::StatusOr<Array> EvaluatePrimitive(Primitive op, llvm::SmallVector<const Array*> operands) {
   std::vector<Array> converted(operands.size());
+  const DType dtype = op.getPromotedOperands().empty() ? DType() : op.getComputeDType();
   for (mlir::OpOperand& operand : op.getPromotedOperands()) {
     const unsigned index = operand.getOperandNumber();
-    if (operands[index]->dtype() == op.getComputeDType()) continue;
-    converted[index] = interpreter::ConvertElements(*operands[index], op.getComputeDType());
+    if (operands[index]->dtype() == dtype) continue;
+    converted[index] = interpreter::ConvertElements(*operands[index], dtype);
     operands[index] = &converted[index];
   }
   if (auto check = dyn_cast<CheckIndexOp>(*op)) {

@@ -81,6 +81,15 @@ bool ServesOnly(const Group& group, const Group& update) {
          });
 }
 
+// For each point, counting twice what two roots share.
+size_t LoadsOf(const Group& group) {
+  size_t loads = 0;
+  for (const Root* root : group.roots) {
+    for (const ir::Read& read : root->reads) loads += read.positions;
+  }
+  return loads;
+}
+
 // Of two groups, the one whose loops both would run in.
 const Group* HostOf(const Group* a, const Group* b) {
   return a->schedule == Schedule::kLoop ? b : a;
@@ -155,7 +164,8 @@ Decision Groups::CanFeed(const Group& producer, const Group& consumer, const Gro
 }
 
 Decision Groups::CanMerge(const Group& a, const Group& b) const {
-  constexpr size_t kMostRoots = 64;  // Beyond this, registers spill and compiling slows.
+  constexpr size_t kMostRoots = 64,
+                   kMostLoads = 512;  // Beyond these, registers spill and compiling slows.
   if (a.writes_state != b.writes_state && !(a.writes_state ? ServesOnly(b, a) : ServesOnly(a, b))) {
     return Decision::No("state is written last, by a kernel that a failed step skips");
   }
@@ -170,7 +180,9 @@ Decision Groups::CanMerge(const Group& a, const Group& b) const {
   }
   const Group& host = *HostOf(&a, &b);
   if (const Decision fits = FitsLoops(&host == &a ? b : a, host); !fits) return fits;
-  if (a.roots.size() + b.roots.size() > kMostRoots) return Decision::No("the kernel is full");
+  if (a.roots.size() + b.roots.size() > kMostRoots || LoadsOf(a) + LoadsOf(b) > kMostLoads) {
+    return Decision::No("the kernel is full");
+  }
   if (const Decision feeds = CanFeed(a, b, host); !feeds) return feeds;
   return CanFeed(b, a, host);
 }

@@ -13,6 +13,7 @@
 #include "passes/fusion/rounds.h"
 #include "passes/fusion/transforms.h"
 #include "passes/matmul_choice.h"
+#include "passes/wide_concats.h"
 
 namespace argand::passes {
 namespace {
@@ -332,6 +333,8 @@ void Roots::StoreWhereCheaper(mlir::func::FuncOp entry, const Machine& machine,
     if (may_store && lifetimes && IsBetterKept(value, cost, *this, machine, *lifetimes)) {
       values_.insert(value);
       freeing_.insert(value);
+    } else if (IsBranch(value)) {
+      values_.insert(value);
     } else if ((!machine.is_gpu && Interleaves(&op)) ||
                (computes && IsCheaperStored(value, cost, demand, machine, lifetimes))) {
       values_.insert(value);

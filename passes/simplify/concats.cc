@@ -2,6 +2,7 @@
 #include <map>
 
 #include "passes/simplify/rules.h"
+#include "passes/wide_concats.h"
 
 namespace argand::passes::simplify {
 namespace {
@@ -25,7 +26,7 @@ Val ConcatOfOneScalar(ir::ConcatOp op, Builder& b) {
 // Whether `value` is a concat that serves only as a part of another along the same axis.
 bool IsNested(mlir::Value value) {
   auto inner = value.getDefiningOp<ir::ConcatOp>();
-  if (!inner || !value.hasOneUse()) return false;
+  if (!inner || !value.hasOneUse() || IsBranch(value)) return false;
   auto outer = dyn_cast<ir::ConcatOp>(*value.user_begin());
   return outer && outer.getAxis() == inner.getAxis();
 }
@@ -43,6 +44,18 @@ Val NestedConcats(ir::ConcatOp op, Builder& b) {
       parts.push_back(b(part));
     }
   }
+  return Concat(parts, op.getAxis());
+}
+
+Val WideConcat(ir::ConcatOp op, Builder& b) {
+  if (op.getParts().size() <= kMostParts) return {};
+  const auto all = llvm::map_to_vector(op.getParts(), [&](mlir::Value part) { return b(part); });
+  llvm::SmallVector<Val> parts;
+  llvm::ArrayRef<Val> rest = all;
+  for (; rest.size() >= kBranchParts; rest = rest.drop_front(kBranchParts)) {
+    parts.push_back(Concat(rest.take_front(kBranchParts), op.getAxis()));
+  }
+  llvm::append_range(parts, rest);
   return Concat(parts, op.getAxis());
 }
 
@@ -177,8 +190,8 @@ Val SumOfEquallyPadded(ir::AddOp op, Builder& b) {
 }  // namespace
 
 void AddConcatRules(Rules& rules) {
-  rules.Add(ConcatOfOne, ConcatOfOneScalar, NestedConcats, SliceOfOnePart, SumOfDisjointPieces,
-            SumOfEquallyPadded);
+  rules.Add(ConcatOfOne, ConcatOfOneScalar, NestedConcats, WideConcat, SliceOfOnePart,
+            SumOfDisjointPieces, SumOfEquallyPadded);
 }
 
 }  // namespace argand::passes::simplify

@@ -52,8 +52,10 @@ mlir::WalkResult CheckSettled(mlir::Operation* op) {
   if (isa<ir::GradOp>(op)) return ir::Reject(op) << "autodiff must run before simplify";
   auto primitive = dyn_cast<ir::Primitive>(op);
   if (!primitive) return mlir::WalkResult::advance();
+  const DType dtype =
+      primitive.getPromotedOperands().empty() ? DType() : primitive.getComputeDType();
   const auto converts = [&](mlir::OpOperand& operand) {
-    return ir::DTypeOf(operand.get()) != primitive.getComputeDType();
+    return ir::DTypeOf(operand.get()) != dtype;
   };
   if (isa<ir::LiteralOp>(op) || llvm::any_of(primitive.getPromotedOperands(), converts)) {
     return ir::Reject(op) << "infer-dtypes must run before simplify";
