@@ -27,7 +27,8 @@ bool IsState(mlir::func::FuncOp entry, mlir::Value value, llvm::StringRef name);
 mlir::BlockArgument FindState(mlir::func::FuncOp entry, llvm::StringRef name);
 
 // Checks what makes a verified module a program: it has entry points, of one block of Argand's ops
-// each; their arguments and results all have names, none twice; and each state has one type.
+// each; their arguments and results all have names, none twice in one role; and each state has
+// one type.
 mlir::LogicalResult VerifyEntryPoints(mlir::ModuleOp module);
 
 }  // namespace argand::ir

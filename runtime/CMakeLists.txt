@@ -17,7 +17,7 @@ add_dependencies(argand_artifact argand_schema)
 argand_library(argand_runtime
   SOURCES buffer.cc checkpoint.cc conversion.cc device.cc extra_tensors.cc fault_log.cc
           fork_safe_mutex.cc library.cc memory_needs.cc patience.cc ranks.cc shared_arena.cc state.cc
-          step.cc stop_signals.cc
+          state_file.cc step.cc stop_signals.cc
           cpu/backend.cc cpu/collectives.cc cpu/control_groups.cc cpu/host.cc cpu/schedule.cc
           cpu/shared_object.cc cpu/signal.cc cpu/thread_pool.cc
           data/npy.cc data/npz.cc data/safetensors.cc data/stored_array.cc data/tensor_file.cc

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/state_file.h"
 #include "runtime/state_impl.h"
 #include "support/status.h"
 
@@ -79,13 +80,13 @@ absl::Status SaveCheckpoint(const State& state, const std::string& path,
 
 absl::StatusOr<NamedArrays> ReadCheckpoint(const State& state, const std::string& path) {
   const std::vector<BufferSignature> buffers = LastingBuffers(state);
-  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, NamesOf(buffers)));
+  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, OpenStateFile(path, buffers));
   return ReadValues(file, buffers);
 }
 
 absl::StatusOr<Checkpoint> ReadWholeCheckpoint(const State& state, const std::string& path) {
   const std::vector<BufferSignature> buffers = LastingBuffers(state);
-  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, NamesOf(buffers)));
+  ARGAND_ASSIGN_OR_RETURN(const TensorFile file, OpenStateFile(path, buffers));
   Checkpoint checkpoint;
   ARGAND_ASSIGN_OR_RETURN(checkpoint.values, ReadValues(file, buffers));
   ARGAND_ASSIGN_OR_RETURN(checkpoint.extras, ExtraTensors::Of(file, state.buffers()));

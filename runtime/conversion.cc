@@ -2,6 +2,7 @@
 
 #include "runtime/buffer.h"
 #include "runtime/checkpoint.h"
+#include "runtime/state_file.h"
 #include "support/status.h"
 
 namespace argand {
@@ -40,7 +41,7 @@ absl::StatusOr<LoadedState> LoadSomeState(State& state, const std::string& path)
   NamedArrays values;
   // The file's bytes are let go before the state takes its memory.
   {
-    ARGAND_ASSIGN_OR_RETURN(const TensorFile file, TensorFile::Open(path, names));
+    ARGAND_ASSIGN_OR_RETURN(const TensorFile file, OpenStateFile(path, buffers));
     ARGAND_ASSIGN_OR_RETURN(loaded.extras, ExtraTensors::Of(file, buffers));
     ARGAND_RETURN_IF_ERROR(CheckNoneIsMisnamed(loaded.extras, file, buffers));
     ARGAND_ASSIGN_OR_RETURN(values, file.ReadAny(names));

@@ -99,7 +99,8 @@ Signature SignatureOf(const schema::ProgramT& program) {
            .dtype = static_cast<DType>(buffer->dtype),
            .shape = buffer->shape,
            .written = IsWritable(*buffer),
-           .has_initial_value = is_state && initialised.contains(buffer->name)});
+           .has_initial_value = is_state && initialised.contains(buffer->name),
+           .position = std::ssize(described.buffers)});
     }
     for (const auto& node : entry->nodes) {
       if (node->work.AsCollective() == nullptr) continue;

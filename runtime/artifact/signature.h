@@ -27,6 +27,8 @@ struct BufferSignature {
   // True for outputs, and for the state that the entry point updates.
   bool written = false;
   bool has_initial_value = false;
+  // Among its entry point's buffers, which are in the order of their declaration.
+  int64_t position = 0;
 
   int64_t bytes() const { return ElementCount(shape) * ByteSize(dtype); }
   std::string type_name() const { return TypeName(dtype, shape); }

@@ -77,6 +77,12 @@ absl::Status TensorFile::OpenFile(const std::vector<std::string>& names) {
   return absl::OkStatus();
 }
 
+void TensorFile::Rename(const std::string& from, const std::string& to) {
+  auto tensor = index_.tensors.extract(from);
+  tensor.key() = to;
+  index_.tensors.insert(std::move(tensor));
+}
+
 std::string TensorFile::StoredName(const std::string& name) const {
   const auto tie = index_.ties.find(name);
   return tie == index_.ties.end() ? name : tie->second;

@@ -24,6 +24,9 @@ class TensorFile {
   const std::string& path() const { return path_; }
   const Ties& ties() const { return index_.ties; }
 
+  // For a tensor that the file has, and a name that it lacks.
+  void Rename(const std::string& from, const std::string& to);
+
   // A tied name counts, here and in reading.
   bool Has(const std::string& name) const;
   absl::StatusOr<Array> Read(const std::string& name) const;

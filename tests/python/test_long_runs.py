@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn, optim
 from twins import Twins, adam, assert_close, eager_step, mse, small_batch, small_model, traces
 
@@ -65,6 +65,17 @@ def test_names_do_not_depend_on_the_mode(tmp_path: Path) -> None:
         loaded = argand.load(tmp_path / f"{mode}.argand", tmp_path / "state")
         expected = loss_fn(model.train(mode == "train"), x).item()
         assert loaded(x.numpy())["loss"] == pytest.approx(expected)
+
+
+def test_the_first_releases_numbered_tensors_load(tmp_path: Path) -> None:
+    def loss_fn(model: nn.Module, x: Tensor) -> Tensor:
+        return model((x - shift) * gain).sum()
+
+    model, x, shift, gain = nn.Linear(1, 1, bias=False), *torch.ones(3, 1)
+    compile_step(model, None, loss_fn, x).export(tmp_path / "m.argand")
+    stored = {"closure.2": 1.0, "closure.10": 3.0, "weight": [5.0]}
+    save_file({name: torch.tensor([x]) for name, x in stored.items()}, tmp_path / "state")
+    assert argand.load(tmp_path / "m.argand", tmp_path / "state")([2.0])["loss"] == 15
 
 
 @pytest.mark.parametrize("stop", [2, 6])

@@ -58,7 +58,7 @@ def incremented(n: Any) -> Any:
     [
         (incremented, 1),
         (lambda n: 0.9**n * n / 7, 1),
-        (lambda n: 2**-n, 2),
+        (lambda n: 2**-n, 1),
         (lambda n: {2: 3.0}.get(n, 1.0), 2),
         (lambda n: 3.0 if n % 2 in {0} else 1.0, 2),
     ],

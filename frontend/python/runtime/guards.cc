@@ -77,12 +77,14 @@ PyObject* ItemOf(PyObject* container, PyObject* key) {
     const Py_ssize_t size = Py_SIZE(container), i = PyLong_AsSsize_t(key);
     return i < -size || i >= size ? Py_Ellipsis : PyList_GetItem(container, i < 0 ? i + size : i);
   }
-  PyObject* const item = PyDict_GetItem(container, key);
+  PyObject* const item = PyDict_GetItemWithError(container, key);
+  if (item == nullptr && !PyUnicode_CheckExact(key) && PyErr_Occurred() != nullptr)
+    throw nb::python_error();
   return item != nullptr ? item : Py_Ellipsis;
 }
 
 bool IsEmpty(PyObject* container) {
-  if (PyDict_CheckExact(container) || PyDict_Check(container)) return PyDict_Size(container) == 0;
+  if (PyDict_Check(container)) return PyDict_Size(container) == 0;
   return (PyList_Check(container) ? Py_SIZE(container) : PyObject_Size(container)) == 0;
 }
 
@@ -208,6 +210,8 @@ class Guards {
         return IsSame(ItemOf(subject, key), expected);
       case GuardKind::kEmptiness:
         return IsEmpty(subject) == (expected == Py_True);
+      case GuardKind::kUnshared:
+        return Py_REFCNT(subject) <= PyLong_AsSsize_t(key);
       case GuardKind::kContents:
         return HasContents(subject, expected);
       case GuardKind::kInstance:

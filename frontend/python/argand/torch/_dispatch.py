@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from argand._progress import progress
 from argand.torch import _batch
 from argand.torch._arguments import Plan
 from argand.torch._recording import Recording
@@ -117,7 +118,7 @@ class Dispatcher:
             cause = causes[0] if causes else _batch.describe_change(self._latest[0], key)
             message = f"Argand keeps recompiling this step, this time because {cause}"
             warnings.warn(message, RecompileWarning, stacklevel=5)
-        with torch.inference_mode(False):
+        with torch.inference_mode(False), progress("tracing"):
             variant = Variant(record(self._recorder, batch))
         if isinstance(values := variant.recording.tape.run(leaves), str):
             raise refusal(f"while the function was traced, {values}")

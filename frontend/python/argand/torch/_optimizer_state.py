@@ -57,12 +57,14 @@ class OptimizerState:
         """The call that steps applies only the gradients of the parameters that it reaches."""
         if reached is self.accumulating:
             return
-        for parameter, state in self.optimizer.state.items():
-            if id(parameter) not in reached and _SUM in state and state[_SUM].any():
-                raise ValueError(
-                    f"'{names[id(parameter)]}' has an accumulated gradient, but gets none from this "
-                    "call; the calls that make up one optimizer step may not leave out a parameter"
-                )
+        left_out = (pair for pair in self.optimizer.state.items() if id(pair[0]) not in reached)
+        if dropped := [
+            names[id(p)] for p, state in left_out if _SUM in state and state[_SUM].any()
+        ]:
+            raise ValueError(
+                f"'{min(dropped)}' has an accumulated gradient, but gets none from this call; "
+                "the calls that make up one optimizer step may not leave out a parameter"
+            )
         self.accumulating = reached
 
     def tensors(

@@ -14,7 +14,7 @@ from argand.torch._devices import open_device
 from argand.torch._guards import guard
 from argand.torch._layout import TORCH_DTYPES
 from argand.torch._recording import Connection, Recording
-from argand.torch._templates import Replay, builder
+from argand.torch._templates import Output, Replay, builder
 from argand.torch._unchecked import Unchecked
 
 # What the GPU's kernels need of the state's addresses.
@@ -37,6 +37,9 @@ class Variant:
         if recording.device.type == "cuda":
             recording.guards += switch_guards()
         self.last_use = 0
+        # Most steps give one tensor, and do nothing else.
+        is_simple = isinstance(recording.result, Output) and not recording.effects
+        self._only_output = recording.result.position if is_simple else None
         self._has_tape = not recording.tape.is_empty()
         self._build_result = builder(recording.result)
         # Those of the trace and of the binding. Until it is bound there are none.
@@ -203,6 +206,8 @@ class Variant:
         torch._C._increment_version(self._written)
         if self._fails_late and not must_wait:
             outputs = [Unchecked.of(output, self._fails_late.poll) for output in outputs]
+        if self._only_output is not None:
+            return outputs[self._only_output]
         replay = Replay(outputs, values, batch)
         for effect in recording.effects:
             effect(replay)

@@ -228,6 +228,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                     self._become(
                         target, self._record(aten.new_empty.default, (target, result.shape), {})
                     )
+                elif outs and target.shape != result.shape:
+                    raise self._problems.error(f"{op} would resize a tensor from outside")
                 if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
                     raise RuntimeError(
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "

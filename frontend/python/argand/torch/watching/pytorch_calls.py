@@ -53,7 +53,12 @@ _WITH_RULES = {*_REFUSED, torch.Tensor._make_subclass, torch.Tensor.as_subclass}
 _METHODS_WITH_RULES = {"as_subclass", "untyped_storage", "data_ptr"}
 _GETTERS = ("get_", "is_", "are_")
 # The trace itself decides these.
-_NOT_SETTINGS = {"is_grad_enabled", "is_inference_mode_enabled", "_get_tracing_state"}
+_NOT_SETTINGS = {
+    "is_grad_enabled",
+    "is_inference_mode_enabled",
+    "_get_tracing_state",
+    "_is_tracing",
+}
 
 
 def _reason_against(function: Any) -> str | None:
