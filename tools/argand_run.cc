@@ -216,8 +216,15 @@ absl::StatusOr<int> Train(const Options& options, const Device& device, const St
   // Ranks with nothing to save need not agree on where to stop.
   StopSignals stop(options.group.get(), /*enabled=*/writes || !options.group);
   stop.Dismiss();
-  ARGAND_ASSIGN_OR_RETURN(const Progress progress, Replay(options, state, step, std::move(inputs),
-                                                          instruments, stop, results));
+  const absl::StatusOr<Progress> made =
+      Replay(options, state, step, std::move(inputs), instruments, stop, results);
+  if (absl::IsAborted(made.status())) {
+    // Another rank has gone, and the state is that of the last whole step.
+    state.Synchronize().IgnoreError();
+    if (const absl::Status saved = results.Write(); !saved.ok())
+      std::cerr << "argand-run: " << saved.message() << '\n';
+  }
+  ARGAND_ASSIGN_OR_RETURN(const Progress progress, made);
   std::cout << DescribeRun(device.name(), progress.steps, progress.seconds);
   absl::Status status = results.Write();
   if (instruments.profile) {

@@ -127,10 +127,12 @@ def test_a_step_that_is_not_data_parallel_runs_alone_under_mpirun(job):
 
 
 def test_a_rank_that_ends_early_is_an_error_on_the_other(job):
-    result = job.run("m.argand --state=state --steps=9 --save=lost", "m.argand --steps=3")
+    result = job.run("m.argand --state=state --steps=9 --save=saved", "m.argand --steps=3")
     assert result.returncode != 0
     assert "stopped at step 4: rank 1 has ended" in result.stderr
-    assert not (job.folder / "lost").exists()
+    whole = job.run(*["m.argand --state=state --steps=3 --save=whole"] * 2)
+    assert whole.returncode == 0
+    assert (job.folder / "saved").read_bytes() == (job.folder / "whole").read_bytes()
 
 
 def test_a_rank_that_is_killed_ends_the_job_and_spares_the_checkpoint(job):

@@ -98,7 +98,6 @@ def record_together(entries: Sequence[tuple[Recorder, tuple[Any, ...]]]) -> Reco
     export, in_file = Export(), {held.name for held in trials[0].held.values()}
     for held in (held for trial in trials[1:] for held in trial.held.values()):
         if held.name not in in_file and not isinstance(held.tensor, FakeTensor):
-            plain = held.tensor.detach().resolve_conj().resolve_neg()
-            export.initial_values[id(held.tensor)] = bytes_of(plain)
+            export.initial_values[id(held.tensor)] = bytes_of(held.tensor)
     pairs = zip(entries, trials, strict=True)
     return [recorder(batch, trial.plan, export) for (recorder, batch), trial in pairs][0]

@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import torch
+from torch.utils._device import DeviceContext
+
 from argand import _runtime
 from argand._runtime import GuardKind
 
@@ -20,3 +23,31 @@ class Guard(NamedTuple):
 def guard(kind: GuardKind, subject: Any, key: Any = None, label: str = "") -> Guard:
     """A guard that holds while the subject stays as it is."""
     return Guard(kind.value, subject, key, _runtime.observe(kind, subject, key), label)
+
+
+def metadata_guards(tensor: torch.Tensor, name: str) -> list[Guard]:
+    """For a tensor whose elements were not read."""
+    keys = "shape", "dtype", "is_cuda", "requires_grad"
+    guards = [guard(GuardKind.ATTRIBUTE, tensor, key, f"{name}.{key}") for key in keys]
+    if tensor.layout == torch.strided and not tensor.is_nested:
+        guards.append(guard(GuardKind.RESULT, tensor.stride, None, f"{name}.stride()"))
+    return guards
+
+
+def global_guards() -> list[Guard]:
+    """For the settings by which PyTorch's own code chooses its operations."""
+    guards = [
+        guard(GuardKind.RESULT, torch.get_default_dtype, label="the default dtype"),
+        guard(GuardKind.RESULT, torch._C._is_any_autocast_enabled, label="torch.autocast"),
+        guard(GuardKind.RESULT, torch._C._len_torch_function_stack, label="a TorchFunctionMode"),
+    ]
+    if torch._C._is_any_autocast_enabled() or torch._C._len_torch_function_stack():
+        guards.append(guard(GuardKind.RESULT, _modes, label="torch.autocast or another mode"))
+    return guards
+
+
+def _modes() -> tuple[Any, ...]:
+    casts = (torch.is_autocast_enabled(d) and torch.get_autocast_dtype(d) for d in ("cpu", "cuda"))
+    modes = torch.overrides._get_current_function_mode_stack()
+    # Each `with torch.device(...)` makes a mode of its own.
+    return *casts, *(str(m.device) if isinstance(m, DeviceContext) else m for m in modes)

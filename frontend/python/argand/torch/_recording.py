@@ -15,14 +15,14 @@ from argand._runtime import GuardKind
 from argand.torch import _sharing
 from argand.torch._arguments import Arguments, Plan
 from argand.torch._effects import Carrying, Effect, Keeping, is_counter, refuse_to_export
-from argand.torch._guards import Guard, guard
+from argand.torch._guards import Guard, global_guards, guard, metadata_guards
 from argand.torch._layout import Layout, graph_dtype
 from argand.torch._names import ClosureNames, model_state
 from argand.torch._precision import working_precision
 from argand.torch._templates import Node, Output, Path, Replay, Same, Templates
 from argand.torch.tracing import Trace, TraceError
 from argand.torch.tracing.problems import refusal
-from argand.torch.tracing.tensors import ESCAPED, StandIn, tensors_in
+from argand.torch.tracing.tensors import ESCAPED, StandIn, bytes_of, tensors_in
 from argand.torch.tracing.trace import ONE_AT_A_TIME
 from argand.torch.watching.calls import Deferred
 from argand.torch.watching.ledger import Ledger
@@ -200,7 +200,7 @@ class Recording:
         self._trace = trace = Trace(self.program, self._capture)
         with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
             if watch:
-                self.guards += _global_guards()
+                self.guards += global_guards()
                 self._observer = Observer(self._ledger, trace, self._arguments)
                 stack.enter_context(self._undoing(function, arguments))
             stack.enter_context(torch.enable_grad())
@@ -316,7 +316,7 @@ class Recording:
                     self.guards.append(guard(GuardKind.RESULT, held.tensor.stride, None, label))
         for key, tensor in self._trace.inspected.items() if self._observer else ():
             if key not in self.held and not isinstance(tensor, StandIn):
-                self.guards += _metadata_guards(tensor, self._names.get(key, "tensor"))
+                self.guards += metadata_guards(tensor, self._names.get(key, "tensor"))
 
     def forget_reads_of(self, subject: Any, attribute: str) -> None:
         """For an attribute that is the step's own to set."""
@@ -444,6 +444,12 @@ class Recording:
             layout = Layout() if self.for_export else Layout.of(tensor)
             declare = self.program.parameter if tensor.requires_grad else self.program.buffer
             initial = self._initial_values.get(id(tensor))
+            if (
+                self.for_export
+                and self._observer
+                and id(tensor) in self._observer.pytorch.constants
+            ):
+                initial = bytes_of(tensor)
             variable = declare(name, dtype, layout.stored_shape(tensor), initial)
             self.held[id(tensor)] = Held(name, tensor, layout, variable)
             self._note_device(tensor)
@@ -457,27 +463,3 @@ class Recording:
             raise ValueError(f"a step runs on one device, but has {self.device} and {device}")
         if device.type == "cuda":
             self.device = device
-
-
-def _metadata_guards(tensor: torch.Tensor, name: str) -> list[Guard]:
-    """For a tensor whose elements were not read."""
-    keys = "shape", "dtype", "is_cuda", "requires_grad"
-    guards = [guard(GuardKind.ATTRIBUTE, tensor, key, f"{name}.{key}") for key in keys]
-    if tensor.layout == torch.strided and not tensor.is_nested:
-        guards.append(guard(GuardKind.RESULT, tensor.stride, None, f"{name}.stride()"))
-    return guards
-
-
-def _autocast_state() -> tuple[Any, ...]:
-    if not torch._C._is_any_autocast_enabled():
-        return ()
-    return tuple(
-        torch.is_autocast_enabled(d) and torch.get_autocast_dtype(d) for d in ("cpu", "cuda")
-    )
-
-
-def _global_guards() -> list[Guard]:
-    return [
-        guard(GuardKind.RESULT, torch.get_default_dtype, label="the default dtype"),
-        guard(GuardKind.RESULT, _autocast_state, label="torch.autocast"),
-    ]

@@ -1,1 +1,1 @@
-"""Follows what traced code does to Python's objects. docs/pytorch-watching.md describes how."""
+"""Follows what traced code does to Python's objects. docs/pytorch-python.md describes how."""

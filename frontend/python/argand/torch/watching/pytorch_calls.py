@@ -14,7 +14,7 @@ from argand import _runtime
 from argand.torch import _live
 from argand.torch._live import Live
 from argand.torch.tracing import Trace, TracedTensor
-from argand.torch.tracing.tensors import NO_MEMORY, tensors_in
+from argand.torch.tracing.tensors import DTYPES, NO_MEMORY, tensors_in
 
 from .kinds import Code, code_in, is_a, is_within, package_of
 from .ledger import Ledger
@@ -51,6 +51,7 @@ _REFUSED: dict[Any, str] = {
 _REFUSED = {inspect.unwrap(function): reason for function, reason in _REFUSED.items()}
 _WITH_RULES = {*_REFUSED, torch.Tensor._make_subclass, torch.Tensor.as_subclass}
 _METHODS_WITH_RULES = {"as_subclass", "untyped_storage", "data_ptr"}
+_DTYPE_NAMES = {str(dtype).removeprefix("torch.") for dtype in DTYPES} - {"bfloat16"}
 _GETTERS = ("get_", "is_", "are_")
 # The trace itself decides these.
 _NOT_SETTINGS = {
@@ -123,6 +124,8 @@ class PyTorchCalls:
         # TorchScript's constants are tensors that no Python code has read.
         self.is_in_script = False
         self._shared: dict[int, torch.Tensor] = {}
+        # The ids of real tensors that the code has computed or converted, as it might a constant.
+        self.constants: set[int] = set()
 
     def has_rule(self, function: Any) -> bool:
         if is_a(function, type):
@@ -186,6 +189,7 @@ class PyTorchCalls:
         label = f"{name}({', '.join(map(repr, plain))})"
         self._ledger.read_result(call, function, (args, *kwargs.items()), label)
         self._ledger.mark(result, label)
+        self.constants.update(map(id, tensors_in(result)))
         return result
 
     def _note_setting(self, function: Any, name: str, args: Any, kwargs: Any) -> None:
@@ -262,6 +266,7 @@ class PyTorchCalls:
             with self._trace.suspended():
                 self._shared[id(array)] = torch.from_numpy(array)
             self._ledger.mark(self._shared[id(array)], label)
+            self.constants.add(id(self._shared[id(array)]))
         return self._shared[id(array)]
 
     def _as_subclass(self, name: str, first: Any, second: Any, *flags: bool, **named: Any) -> Any:
@@ -303,7 +308,7 @@ class PyTorchCalls:
 def _is_shareable(value: Any) -> bool:
     if (type(value).__module__, type(value).__name__) != ("numpy", "ndarray"):
         return False
-    is_plain = value.dtype.isnative and value.dtype.kind in "bifc" and value.flags.writeable
+    is_plain = value.dtype.isnative and value.dtype.name in _DTYPE_NAMES and value.flags.writeable
     return bool(is_plain and value.size and min(value.strides, default=0) >= 0)
 
 
