@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from argand.torch._arguments import Plan
 from argand.torch._dispatch import Dispatcher
 from argand.torch._gradients import expose_gradients
 from argand.torch._recording import Recording, draw_seed
@@ -42,8 +41,8 @@ class _Graph:
         with torch.set_grad_enabled(grad_enabled):
             return tuple(self._module(*inputs))
 
-    def _record_forward(self, batch: Sequence[Any], plan: Plan) -> Recording:
-        recording = Recording(Plan(None, plan.sharing))
+    def _record_forward(self, batch: Sequence[Any]) -> Recording:
+        recording = Recording(live=())
         inputs, mode = recording.arguments(batch, ("input", "mode"))
         results = recording.run(self._evaluate, inputs, mode, watch=False)
         exposed = recording.expose(results, lambda tensor, path: f"output.{len(recording.outputs)}")
@@ -57,13 +56,13 @@ class _Graph:
         recording.finish((exposed, constant, recording.mutated_inputs()))
         return recording
 
-    def _record_backward(self, batch: Sequence[Any], plan: Plan) -> Recording:
+    def _record_backward(self, batch: Sequence[Any]) -> Recording:
         def weighted_sum(inputs: Sequence[Any], mode: Any, gradients: Sequence[Any]) -> Any:
             pairs = zip(self._evaluate(inputs, mode), gradients, strict=True)
             terms = [(y * g.conj()).real.sum() for y, g in pairs if g is not None]
             return sum(terms[1:], terms[0])
 
-        recording = Recording(Plan(None, plan.sharing))
+        recording = Recording(live=())
         arguments = recording.arguments(batch, ("input", "mode", "gradient"))
         total = recording.run(weighted_sum, *arguments, watch=False)
         recording.next_seed = lambda: self.random.seed

@@ -12,9 +12,9 @@ import torch
 
 from argand._progress import progress
 from argand.torch import _batch
-from argand.torch._arguments import Plan
 from argand.torch._recording import Recording
 from argand.torch._variant import Variant
+from argand.torch.arguments.stand_ins import Plan
 from argand.torch.tracing.problems import refusal
 
 # Each variant keeps its code and its program, so the least recently used ones go.
@@ -42,7 +42,7 @@ def record(recorder: Recorder, batch: Sequence[Any]) -> Recording:
             if plan.plain is None or not (has_values or plan.counters):
                 raise
             # Some code takes only real numbers and strings. Any other mistake comes again.
-            plan = Plan(plain=None, sharing=plan.sharing)
+            plan = Plan(plain=None, groups=plan.groups)
             traceback.clear_frames(error.__traceback__)  # They hold the model, in a cycle.
             continue
         if recording.better_plan == plan:

@@ -11,11 +11,12 @@ from torch import nn
 from torch._subclasses import FakeTensor
 
 from argand.torch import _batch
-from argand.torch._arguments import Plan
 from argand.torch._dispatch import record
 from argand.torch._gradients import expose_result, output_name
-from argand.torch._recording import Export, Recording
+from argand.torch._held import Export
+from argand.torch._recording import Recording
 from argand.torch._training import Training
+from argand.torch.arguments.stand_ins import Plan
 from argand.torch.tracing.tensors import bytes_of
 
 Function = Callable[..., Any]

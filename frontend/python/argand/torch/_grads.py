@@ -10,8 +10,9 @@ import torch
 from argand import _graph, _runtime
 from argand._runtime import GuardKind
 from argand.torch._guards import Guard, guard
-from argand.torch._recording import Held, Recording
-from argand.torch._templates import Replay
+from argand.torch._held import Held
+from argand.torch._recording import Recording
+from argand.torch.effects.templates import Replay
 from argand.torch.tracing.autograd_graph import leaves_behind
 from argand.torch.tracing.problems import refusal
 

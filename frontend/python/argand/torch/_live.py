@@ -26,7 +26,7 @@ class Tape:
         self.steps: dict[int, tuple[Callable[..., Any], list[int]]] = {}
         # What the values at these positions must be, and what to say if they are not.
         self.conditions: dict[int, tuple[Any, str]] = {}
-        self._leaf_count = len(leaves)
+        self.leaf_count = len(leaves)
         self._constants: list[Any] = []
 
     def step(self, function: Callable[..., Any], positions: list[int]) -> int:
@@ -51,11 +51,11 @@ class Tape:
             if (position := pending.pop()) not in found:
                 found.add(position)
                 pending += self.steps[position][1] if position in self.steps else ()
-        return {position for position in found if position < self._leaf_count}
+        return {position for position in found if position < self.leaf_count}
 
     @property
     def size(self) -> int:
-        return self._leaf_count + len(self._constants)
+        return self.leaf_count + len(self._constants)
 
     def is_empty(self) -> bool:
         return not (self._constants or self.conditions)

@@ -10,10 +10,11 @@ import torch
 from argand import _graph, _runtime
 from argand._runtime import GuardKind
 from argand.torch._guards import Guard, guard
+from argand.torch._held import Held
 from argand.torch._layout import TORCH_DTYPES, Layout
 from argand.torch._names import outside_parameters
 from argand.torch._optimizers import BuiltIn, Group, read_setting, rule_for
-from argand.torch._recording import Connection, Held, Recording
+from argand.torch._recording import Connection, Recording
 from argand.torch.tracing.problems import refusal
 
 # The initial value of each hyperparameter in a program whose calls write them all.
@@ -171,7 +172,7 @@ class OptimizerUpdate:
         self._flag_values = self._observe_flags()
         self._updated: dict[str, tuple[Held, int]] = {}
         named = outside_parameters(shared.optimizer)
-        self._names = {id(x): recording.name_tensor(x, name) for name, x in named}
+        self._names = {id(x): recording.held.names.setdefault(id(x), name) for name, x in named}
 
     def parameters(self) -> list[torch.Tensor]:
         return [parameter for members in self._members for parameter in members]

@@ -9,8 +9,8 @@ import torch
 
 from argand import _graph
 from argand._runtime import GuardKind
+from argand.torch._held import Held
 from argand.torch._layout import Layout, graph_dtype
-from argand.torch._recording import Held
 from argand.torch.tracing import Trace
 from argand.torch.tracing.tensors import DTYPES
 

@@ -95,7 +95,7 @@ class Ranks:
 
     def keep_buffers_alike(self, recording: Recording) -> None:
         names = self._shared_names(recording)
-        for held in recording.assigned.values():
+        for held in recording.held.assigned.values():
             if held.name in names and not isinstance(held.tensor, nn.Parameter):
                 held.variable.assign(_graph.from_first_rank(held.variable.value))
         for key, output in recording.successors.items():

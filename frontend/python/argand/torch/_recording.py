@@ -11,49 +11,25 @@ import torch
 from torch import nn
 
 from argand import _graph, _runtime
-from argand._runtime import GuardKind
-from argand.torch import _sharing
-from argand.torch._arguments import Arguments, Plan
-from argand.torch._effects import Carrying, Effect, Keeping, is_counter, refuse_to_export
-from argand.torch._guards import Guard, global_guards, guard, metadata_guards
-from argand.torch._layout import Layout, graph_dtype
-from argand.torch._names import ClosureNames, model_state
+from argand.torch._guards import Guard, global_guards, metadata_guards
+from argand.torch._held import Export, HeldTensors
+from argand.torch._layout import Layout
+from argand.torch._names import ClosureNames
 from argand.torch._precision import working_precision
-from argand.torch._templates import Node, Output, Path, Replay, Same, Templates
+from argand.torch.arguments.stand_ins import Arguments, Plan
+from argand.torch.effects import refusals
+from argand.torch.effects.carrying import Carrying, is_counter
+from argand.torch.effects.keeping import Effect, Keeping
+from argand.torch.effects.templates import Node, Output, Path, Replay, Same, Templates
 from argand.torch.tracing import Trace, TraceError
 from argand.torch.tracing.problems import refusal
-from argand.torch.tracing.tensors import ESCAPED, StandIn, bytes_of, tensors_in
+from argand.torch.tracing.tensors import ESCAPED, StandIn, tensors_in
 from argand.torch.tracing.trace import ONE_AT_A_TIME
 from argand.torch.watching.calls import Deferred
 from argand.torch.watching.ledger import Ledger
 from argand.torch.watching.observer import Observer
 from argand.torch.watching.places import Change, Place
 from argand.torch.watching.pytorch_calls import invoke
-
-
-@dataclass
-class Held:
-    """A tensor that outlives the call, whose memory the step shares."""
-
-    name: str
-    tensor: torch.Tensor
-    layout: Layout
-    variable: _graph.Variable
-    # For one that each call replaces: gives the one that is there now.
-    fetch: Callable[[], torch.Tensor] | None = None
-    traced_as: tuple[Any, ...] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.traced_as = self.description()
-
-    def description(self) -> tuple[Any, ...]:
-        return self.tensor.dtype, self.tensor.shape, self.tensor.device, Layout.of(self.tensor)
-
-    def current(self) -> torch.Tensor:
-        return self.tensor if self.fetch is None else self.fetch()
-
-    def stored_view(self) -> torch.Tensor:
-        return self.layout.stored_view(self.current())
 
 
 @dataclass
@@ -94,16 +70,6 @@ def draw_seed() -> int:
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
 
 
-@dataclass
-class Export:
-    """What the entry points of an exported program share. Its tensors are all row-major."""
-
-    program: _graph.Program = field(default_factory=lambda: _graph.Program(torch.initial_seed()))
-    held: dict[int, Held] = field(default_factory=dict)
-    # The values that the artifact is to bring along, by the ids of their tensors.
-    initial_values: dict[int, bytes] = field(default_factory=dict)
-
-
 class Recording:
     """Call `arguments`, `run`, `keep_effects` and `finish`, in that order and within `with`."""
 
@@ -124,9 +90,7 @@ class Recording:
         self.precision, self.for_export = precision, export is not None
         # If `finish` leaves the two different, this recording is wrong and must be made again.
         self.plan = self.better_plan = plan
-        self.device = torch.device("cpu")
-        self.held: dict[int, Held] = export.held if export else {}
-        self.assigned: dict[int, Held] = {}
+        self.held = HeldTensors(self.program, model, export, closure_names or ClosureNames())
         # For a held tensor that each call replaces, the name of the output that does so.
         self.successors: dict[int, str] = {}
         self.outputs: dict[str, _graph.Tensor] = {}
@@ -143,15 +107,16 @@ class Recording:
         # The leaves whose `.grad` the loss's backward pass would set.
         self.reached: list[torch.Tensor] = []
 
-        self._model, self._initial_values = model, export.initial_values if export else {}
-        self._names = {id(x): name for name, x in model_state(model)} if model is not None else {}
-        self._taken = {*self._names.values(), *(held.name for held in self.held.values())}
-        self._closure_names = closure_names or ClosureNames()
+        self._model = model
         self._ledger = Ledger()
         self._observer: Observer | None = None
         self._changes: list[Change] = []
         self._shown: list[Deferred] = []
         self._behind_loss: set[int] = set()
+
+    @property
+    def device(self) -> torch.device:
+        return self.held.device
 
     def __enter__(self) -> "Recording":
         return self
@@ -166,10 +131,6 @@ class Recording:
             vars(self).pop(name, None)
         self.reached = []
 
-    def name_tensor(self, tensor: torch.Tensor, name: str) -> str:
-        """Gives its name, which is this one unless the model has it."""
-        return self._names.setdefault(id(tensor), name)
-
     def arguments(
         self, batch: Sequence[Any], names: Sequence[str], differentiable: bool = False
     ) -> list[Any]:
@@ -179,7 +140,7 @@ class Recording:
         self.input_names = self._arguments.names
         for tensor in (*self._arguments.leaves, *(self._model.parameters() if self._model else ())):
             if isinstance(tensor, torch.Tensor):
-                self._note_device(tensor)
+                self.held.note_device(tensor)
         return self._arguments.stand_ins(names, differentiable)
 
     def input_value(self, stand_in: torch.Tensor) -> _graph.Tensor:
@@ -246,36 +207,19 @@ class Recording:
 
         return Templates(for_tensor, for_outer, {}).of(tree, is_shared=False)
 
-    def mutated_inputs(self) -> dict[int, Output]:
-        """The final values of the batch's leaves that the function changed in place."""
-        finals = {}
-        for tensor, value in self._trace.mutated():
-            if (position := self.position_of(tensor)) is not None:
-                finals[position] = self.output(f"{self.input_names[position]}.final", value)
-        return finals
-
     def keep_effects(self) -> None:
         """Makes each call change tensors and Python's objects as the function did."""
-        for tensor, value in self._trace.mutated():
-            if held := self.held.get(id(tensor)):
-                self._assign(held, value)
-        if finals := self.mutated_inputs():
-
-            def write_back(replay: Replay) -> None:
-                for position, final in finals.items():
-                    replay.values[position].detach().copy_(replay.outputs[final.position])
-
-            self.effects.append(write_back)
-        self._refuse_overlaps(list(finals))
-
+        self._keep_writes()
         carrying = Carrying(self._ledger, self._changes)
         self.guards += carrying.guards
-        self._refuse_kept_history(carrying)
+        refusals.refuse_kept_history(self.held, self._behind_loss, carrying, self._trace)
         if self.for_export:
-            refuse_to_export(carrying.unsteady, self._trace)
+            refusals.refuse_to_export(carrying.unsteady, self._trace)
             for each in carrying.tensors.values():
-                if id(each.old) in self.held or id(each.old) in self._names:
-                    self._assign(self._hold(each.old), self.value_of(each.new))
+                if id(each.old) in self.held or id(each.old) in self.held.names:
+                    self.held.assign(
+                        self.held.hold(each.old, self._ledger), self.value_of(each.new)
+                    )
             return
         if self.plan.plain is not None:
             fresh = tuple(change.place for change in carrying.unsteady if is_counter(change))
@@ -289,7 +233,7 @@ class Recording:
         keeping.change_batch()
         for call in self._shown:
             keeping.show(call)
-        self._refuse_kept_gradients(keeping)
+        refusals.refuse_kept_gradients(keeping, self.reached)
         if effect := keeping.effect():
             self.effects.append(effect)
         for key, each in carrying.tensors.items():
@@ -307,16 +251,10 @@ class Recording:
         if self.for_export:
             return
         self.guards += self._ledger.guards()
-        for held in self.held.values():
-            if held.fetch is None:
-                label = f"{held.name}.requires_grad"
-                self.guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, "requires_grad", label))
-                if self._trace.values.sees_strides and not held.tensor.is_contiguous():
-                    label = f"{held.name}.stride()"
-                    self.guards.append(guard(GuardKind.RESULT, held.tensor.stride, None, label))
+        self.guards += self.held.guards(self._trace.values.sees_strides)
         for key, tensor in self._trace.inspected.items() if self._observer else ():
             if key not in self.held and not isinstance(tensor, StandIn):
-                self.guards += metadata_guards(tensor, self._names.get(key, "tensor"))
+                self.guards += metadata_guards(tensor, self.held.names.get(key, "tensor"))
 
     def forget_reads_of(self, subject: Any, attribute: str) -> None:
         """For an attribute that is the step's own to set."""
@@ -330,6 +268,24 @@ class Recording:
             if held.description() != held.traced_as:
                 return f"the dtype, shape, device or strides of '{held.name}' changed"
         return (self.update and self.update.change()) or self.tape.run(leaves)
+
+    def _keep_writes(self) -> None:
+        finals = {}
+        for tensor, value in self._trace.mutated():
+            if held := self.held.get(id(tensor)):
+                self.held.assign(held, value)
+            elif (position := self.position_of(tensor)) is not None:
+                finals[position] = self.output(f"{self.input_names[position]}.final", value)
+
+        def write_back(replay: Replay) -> None:
+            for position, final in finals.items():
+                replay.values[position].detach().copy_(replay.outputs[final.position])
+
+        if finals:
+            self.effects.append(write_back)
+        if finals or self.held.assigned:
+            read = self._arguments.positions_read(self._trace)
+            self.checks.append(refusals.overlap_check(self.held, read, list(finals)))
 
     def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         try:
@@ -373,93 +329,17 @@ class Recording:
         self.tape.require_result(type, [position], f"the type of '{place.label}' changed")
         return self._arguments.live(position, place.label)
 
-    def _refuse_overlaps(self, written: list[int]) -> None:
-        """An input is a value of its own, so no write may pass between it and a held tensor."""
-        assigned = [held.tensor for held in self.assigned.values()]
-        read = self._arguments.positions_read(self._trace)
-        others = [held.tensor for held in self.held.values()] if written else []
-        if not (written or assigned):
-            return
-
-        def check(values: list[Any]) -> None:
-            if _sharing.overlaps([values[i] for i in written], others) or _sharing.overlaps(
-                [values[i] for i in read], assigned
-            ):
-                raise refusal(
-                    "a tensor in the batch shares memory with one that the function reads or "
-                    "writes by itself, and one of the two is written: pass a clone"
-                )
-
-        self.checks.append(check)
-
-    def _refuse_kept_history(self, carrying: Carrying) -> None:
-        """In eager, the next call's gradient would go on into this call."""
-        values = self._trace.values
-        for key in self._behind_loss & self.held.keys():
-            carried = carrying.tensors.get(key)
-            if key in values.with_history or (carried and carried.new.requires_grad):
-                line = (
-                    carried.line if carried else values.alias_of(self.held[key].tensor).memory.line
-                )
-                raise refusal(
-                    f"'{self.held[key].name}' keeps its history for the next call, which uses it: "
-                    "detach the value that it is given",
-                    line,
-                )
-
-    def _refuse_kept_gradients(self, keeping: Keeping) -> None:
-        reached = set(map(id, self.reached))
-        for key, (tensor, name, _) in keeping.tensors.items():
-            if key in reached or tensor.retains_grad:
-                raise refusal(
-                    f"'{name}' is kept, but would get no `.grad`: keep it detached, and take its "
-                    "gradient with torch.autograd.grad",
-                    keeping.lines[key],
-                )
-
-    def _assign(self, held: Held, value: _graph.Tensor) -> None:
-        held.variable.assign(held.layout.stored(value))
-        self.assigned[id(held.tensor)] = held
-
     def _capture(self, tensor: torch.Tensor) -> _graph.Tensor:
         if isinstance(tensor, StandIn):
             if id(tensor) not in self._arguments.inputs:
                 raise TraceError(ESCAPED)
             return self.input_value(tensor)
-        is_known = id(tensor) in self._names or self._ledger.is_outer(tensor)
+        is_known = id(tensor) in self.held.names or self._ledger.is_outer(tensor)
         if self._observer and not (is_known or self._observer.pytorch.is_in_script):
             self._trace.problems.add(
                 "uses a tensor that came by a way that is not followed, and may be another on the "
                 "next call: keep it in a variable or a buffer"
             )
-        held = self._hold(tensor)
+        is_constant = self._observer is not None and id(tensor) in self._observer.pytorch.constants
+        held = self.held.hold(tensor, self._ledger, is_constant)
         return held.layout.logical(held.variable.value)
-
-    def _hold(self, tensor: torch.Tensor) -> Held:
-        if id(tensor) not in self.held:
-            name = self._names.get(id(tensor))
-            name = name or self._closure_names.name(tensor, self._ledger, self._taken)
-            self._taken.add(name)
-            dtype = graph_dtype(tensor, name)
-            layout = Layout() if self.for_export else Layout.of(tensor)
-            declare = self.program.parameter if tensor.requires_grad else self.program.buffer
-            initial = self._initial_values.get(id(tensor))
-            if (
-                self.for_export
-                and self._observer
-                and id(tensor) in self._observer.pytorch.constants
-            ):
-                initial = bytes_of(tensor)
-            variable = declare(name, dtype, layout.stored_shape(tensor), initial)
-            self.held[id(tensor)] = Held(name, tensor, layout, variable)
-            self._note_device(tensor)
-        return self.held[id(tensor)]
-
-    def _note_device(self, tensor: torch.Tensor) -> None:
-        device = tensor.device
-        if device.type not in ("cpu", "cuda"):
-            raise ValueError(f"Argand runs on the CPU and on CUDA, but a tensor is on {device}")
-        if device.type == "cuda" and self.device.type == "cuda" and device != self.device:
-            raise ValueError(f"a step runs on one device, but has {self.device} and {device}")
-        if device.type == "cuda":
-            self.device = device

@@ -31,6 +31,9 @@ class CompiledStep:
     compiles when it is first used.
     """
 
+    # Whether the ranks are yet to take rank 0's state.
+    _must_align: bool
+
     def __init__(
         self,
         model: nn.Module,

@@ -1,7 +1,6 @@
 """Records zero_grad, the loss, backward and the optimizer's step as one program."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,14 +12,15 @@ from torch import nn
 from argand import _graph
 from argand._runtime import GuardKind
 from argand.torch import _batch
-from argand.torch._arguments import Plan
 from argand.torch._gradients import expose_result, loss_in
 from argand.torch._grads import GradBuffers, KeptGrads, send_back
 from argand.torch._guards import guard
+from argand.torch._held import Export, Held
 from argand.torch._names import ClosureNames
 from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
 from argand.torch._ranks import ranks_of
-from argand.torch._recording import Export, Held, Recording
+from argand.torch._recording import Recording
+from argand.torch.arguments.stand_ins import Plan
 from argand.torch.tracing.node_hooks import AccumulatorCheck
 from argand.torch.tracing.problems import refusal
 

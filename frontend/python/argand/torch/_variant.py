@@ -14,8 +14,8 @@ from argand.torch._devices import open_device
 from argand.torch._guards import guard
 from argand.torch._layout import TORCH_DTYPES
 from argand.torch._recording import Connection, Recording
-from argand.torch._templates import Output, Replay, builder
 from argand.torch._unchecked import Unchecked
+from argand.torch.effects.templates import Output, Replay, builder
 
 # What the GPU's kernels need of the state's addresses.
 _CUDA_ALIGNMENT = 16

@@ -34,7 +34,7 @@ def container_base(value: Any) -> Any:
 
 def elements_of(container: Any) -> Any:
     """A plain copy: a dict of a dict, and a list of any other."""
-    base = container_base(container) or (tuple if is_a(container, tuple) else frozenset)
+    base: Any = container_base(container) or (tuple if is_a(container, tuple) else frozenset)
     return dict(base.items(container)) if is_a(container, dict) else list(base.__iter__(container))
 
 

@@ -42,7 +42,7 @@ _TRANSPARENT = (
 )
 _TRANSPARENT_PACKAGES = {"torch", "numpy", "datetime", "decimal", "re", "operator", "functools"}
 _TRANSPARENT_PACKAGES |= {"weakref", "typing", "_thread", "_struct", "_contextvars", "optree"}
-_DICT_VIEWS = tuple(type(view({})) for view in (dict.keys, dict.values, dict.items))
+_DICT_VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items())))
 # Special methods that no operator calls.
 _HOUSEKEEPING = {"init", "new", "del", "repr", "dir", "getstate", "setstate", "reduce", "reduce_ex"}
 
@@ -306,10 +306,10 @@ class Objects:
             return None
         label = self._ledger.label_of(subject)
         if is_a(subject, threading.local):
-            own = vars(subject)
+            own: dict[str, Any] | None = vars(subject)
             self._ledger.read_attribute(subject, "__dict__", label)
         else:
-            own = namespace_of(subject)  # type: ignore[assignment]
+            own = namespace_of(subject)
             if is_mutable_class(type(subject)):
                 self._ledger.read(GuardKind.INSTANCE, subject, None, f"the class of {label}")
         if own is not None:

@@ -23,10 +23,10 @@ from .objects import Depth, Objects
 Function = Callable[..., Any]
 
 # Each number that these take by position, or by one of the keywords, may be a tensor instead.
-_TAKE_TENSORS = set(
-    "add sub subtract rsub mul multiply div divide true_divide floor_divide remainder fmod pow lt "
-    "le gt ge eq ne where clamp clip clamp_min clamp_max masked_fill fill lerp xlogy".split()
-)
+_TAKE_TENSORS = {"add", "sub", "subtract", "rsub", "mul", "multiply", "div", "divide", "pow"}
+_TAKE_TENSORS |= {"true_divide", "floor_divide", "remainder", "fmod", "lerp", "xlogy"}
+_TAKE_TENSORS |= {"lt", "le", "gt", "ge", "eq", "ne", "where", "masked_fill", "fill"}
+_TAKE_TENSORS |= {"clamp", "clip", "clamp_min", "clamp_max"}
 _OPERAND_KEYWORDS = {"other", "exponent", "min", "max", "value", "weight"}
 # The position of the value that these fill their result with.
 _FILLS = {"full": 1, "full_like": 1, "new_full": 2}

@@ -1,129 +1,38 @@
-"""Repeats, after each replay, what the traced code did to the objects that outlive it."""
+"""What the traced code has stored or shown, as calls that follow each replay."""
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from argand import _graph, _runtime
-from argand._runtime import GuardKind
+from argand import _graph
 from argand.torch import _batch
-from argand.torch._arguments import Arguments
-from argand.torch._guards import ABSENT, Guard, guard
-from argand.torch._live import Live
-from argand.torch._templates import InBatch, Made, Node, OnTape, Output, Path, Replay, Same
-from argand.torch._templates import Templates, builder
+from argand.torch.arguments.stand_ins import Arguments
+from argand.torch.effects.carrying import Fetch
+from argand.torch.effects.templates import (
+    InBatch,
+    Made,
+    Node,
+    OnTape,
+    Output,
+    Path,
+    Replay,
+    Same,
+    Templates,
+    builder,
+)
 from argand.torch.tracing import Trace
+from argand.torch.tracing.aliases import Memory
 from argand.torch.tracing.problems import refusal
 from argand.torch.tracing.tensors import is_computed, with_bits_of
 from argand.torch.watching.calls import Deferred
-from argand.torch.watching.kinds import ATOMS, entries_of, is_a, native_base
+from argand.torch.watching.kinds import is_a
 from argand.torch.watching.ledger import Ledger
-from argand.torch.watching.places import Change, Contents, Place
-from argand.torch.watching.pytorch_calls import map_nested
+from argand.torch.watching.places import Change
 
 Effect = Callable[[Replay], None]
-Fetch = Callable[[], Any]
-Test = Callable[[Any], bool]
-
-
-@dataclass
-class Carried:
-    """A tensor that each call reads and then replaces, as a hidden state is."""
-
-    old: torch.Tensor
-    new: torch.Tensor
-    # Gives the one that is there now.
-    fetch: Fetch
-    line: tuple[str, int]
-
-
-def _description(tensor: torch.Tensor) -> tuple[Any, ...]:
-    return tensor.dtype, tensor.shape, tensor.stride(), tensor.device, tensor.requires_grad
-
-
-def _elements(value: Any) -> Any:
-    return value if isinstance(value, dict) else dict(entries_of(value))
-
-
-def is_counter(change: Change) -> bool:
-    """Whether the code read a number, and put another in its place."""
-    are_numbers = {type(change.old), change.new.__class__} <= {int, float, complex}
-    return change.was_read and are_numbers and not isinstance(change.place, Contents)
-
-
-class Carrying:
-    """Lets a trace serve the calls after its own, though each replaces what it has read."""
-
-    def __init__(self, ledger: Ledger, changes: Sequence[Change]) -> None:
-        self._ledger = ledger
-        self._changed = {id(change.place.subject) for change in changes}
-        self.tensors: dict[int, Carried] = {}
-        # For the id of each object that will have been replaced, what gives its successor.
-        self.fetches: dict[int, Fetch] = {}
-        self.guards: list[Guard] = []
-        # Those after which the trace no longer holds.
-        self.unsteady = [c for c in changes if c.was_read and not self._carry(c)]
-
-    def _carry(self, change: Change) -> bool:
-        found: list[tuple[Any, Any, Fetch]] = []
-        place, is_copy = change.place, isinstance(change.place, Contents)
-        if (test := self._test_for(change.old, change.new, place.get, found, is_copy)) is None:
-            return False
-        self._ledger.forget(place)
-        self.guards.append(guard(GuardKind.RESULT, lambda: test(place.get()), None, place.label))
-        for old, new, fetch in found:
-            self.fetches[id(old)] = fetch
-            self._ledger.forget_all_of(old)
-            if is_a(old, torch.Tensor):
-                self._ledger.forget_all_of(vars(old))
-                self.tensors[id(old)] = Carried(old, new, fetch, change.line)
-        return True
-
-    def _test_for(
-        self, old: Any, new: Any, fetch: Fetch, found: list[Any], is_copy: bool = False
-    ) -> Test | None:
-        """Whether a later value can take `old`'s place in the trace. None if not even `new` can."""
-        if not is_copy:
-            if _runtime.is_same(old, new):
-                return functools.partial(_runtime.is_same, old)
-            # With two names, it would be one value in the trace and two afterwards.
-            if len(self._ledger.homes_of(old)) != 1 or id(old) in self._changed:
-                return None
-            found.append((old, new, fetch))
-        cls = type(old)
-        if is_a(old, torch.Tensor):
-            is_alike = is_a(new, torch.Tensor) and (old.dtype, old.shape) == (new.dtype, new.shape)
-            if not is_alike or old.requires_grad or vars(old):
-                return None
-            expected = _description(old)
-            return lambda now: type(now) is cls and _description(now) == expected and not vars(now)
-        if type(new) is not cls:
-            return None
-        if not is_a(old, (tuple, list, dict)):
-            is_unused = native_base(cls) is None and not self._ledger.was_read(old)
-            return (lambda now: type(now) is cls) if is_unused else None
-        olds, news, tests = _elements(old), _elements(new), []
-        if list(olds) != list(news):
-            return None
-        for key in olds:
-            part = functools.partial(lambda key: fetch()[key], key)
-            if not self._ledger.homes_of(olds[key]):
-                self._ledger.mark(olds[key], "", (id(old), key))
-            if (test := self._test_for(olds[key], news[key], part, found)) is None:
-                return None
-            tests.append(test)
-        keys = list(olds)
-
-        def test_all(now: Any) -> bool:
-            if type(now) is not cls or list(parts := _elements(now)) != keys:
-                return False
-            return all(test(part) for test, part in zip(tests, parts.values(), strict=True))
-
-        return test_all
 
 
 def _view_like(view: torch.Tensor, root: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
@@ -134,7 +43,7 @@ def _view_like(view: torch.Tensor, root: torch.Tensor, memory: torch.Tensor) -> 
     offset = view.storage_offset() + moved // view.element_size()
     result = torch.empty(0, dtype=view.dtype, device=memory.device)
     result.set_(memory.untyped_storage(), offset, view.shape, view.stride())
-    return with_bits_of(view, result)  # type: ignore[no-any-return]
+    return with_bits_of(view, result)
 
 
 class Keeping:
@@ -202,11 +111,9 @@ class Keeping:
             return InBatch(known.path)
         if id(value) in self._fetches:
             return Made(self._fetches[id(value)], ())
-        if is_a(value, torch.nn.Module) and not self._ledger.is_outer(value):
-            if any(True for _ in value.parameters()):
-                raise refusal(
-                    "makes a module and keeps it: run the model once beforehand", self._line
-                )
+        is_new_module = is_a(value, torch.nn.Module) and not self._ledger.is_outer(value)
+        if is_new_module and any(True for _ in value.parameters()):
+            raise refusal("makes a module and keeps it: run the model once beforehand", self._line)
         return Same(value) if self._ledger.is_outer(value) else None
 
     def _of_tensor(self, tensor: torch.Tensor, path: Path) -> Any:
@@ -227,7 +134,8 @@ class Keeping:
         """Those that share memory in eager, with each other or with older ones, do here too."""
         values = self._trace.values
         aliases = {key: values.alias_of(kept[0]) for key, kept in self.tensors.items()}
-        counts, roots = Counter(alias.memory for alias in aliases.values()), {}
+        counts = Counter(alias.memory for alias in aliases.values())
+        roots: dict[Memory, Any] = {}
         for key, (_, name, node) in self.tensors.items():
             alias, owner = aliases[key], aliases[key].memory.owner
             root = alias.root()
@@ -257,21 +165,3 @@ def _first(value: Any) -> Any:
 def _refill(container: Any, elements: Any) -> None:
     container.clear()
     (container.update if isinstance(elements, dict) else container.extend)(elements)
-
-
-def refuse_to_export(changes: Sequence[Change], trace: Trace) -> None:
-    """An export repeats one call for ever, so that call must leave the next one as it found it."""
-
-    def varies(value: Any) -> bool:
-        found: list[Any] = []
-        map_nested(found.append, value)
-        tensors = [x for x in found if is_a(x, torch.Tensor)]
-        return any(trace.values.alias_of(x).memory.varies for x in tensors)
-
-    for change in changes:
-        if is_counter(change) or varies(change.new):
-            raise refusal(
-                f"changes '{change.place.label}' after reading it, which an export cannot follow: "
-                "keep a number in a buffer, and call the step once to make what is made lazily",
-                change.line,
-            )

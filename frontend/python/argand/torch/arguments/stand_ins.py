@@ -1,7 +1,6 @@
 """What stands in for a call's batch during a trace, and what the trace comes to assume of it."""
 
 import functools
-import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
@@ -13,24 +12,17 @@ from torch._subclasses import FakeTensor
 from torch.utils._mode_utils import no_dispatch
 
 from argand import _graph
-from argand.torch import _batch, _live, _sharing
+from argand.torch import _batch, _live
 from argand.torch._guards import ABSENT
 from argand.torch._layout import graph_dtype, is_inexact
 from argand.torch._live import Live, Tape
 from argand.torch._precision import working_dtype
+from argand.torch.arguments import sharing
+from argand.torch.arguments.numbers import Numbers
 from argand.torch.tracing import Trace
 from argand.torch.tracing.problems import refusal
 from argand.torch.tracing.tensors import StandIn, meta_of, subclass_refusal
 from argand.torch.watching.places import Place
-
-_WIDE = {int: torch.int64, float: torch.float64, complex: torch.complex128}
-# An export has no host, so it does such arithmetic on its numbers itself.
-_IN_GRAPH: dict[Any, Callable[..., Any]] = {
-    **{f: f for f in (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg)},
-    **{f: f for f in (operator.floordiv, operator.mod, operator.pow, operator.abs, abs)},
-    **{getattr(math, name): getattr(torch, name) for name in ("sqrt", "exp", "log", "sin", "cos")},
-    float: torch.Tensor.double,
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +31,7 @@ class Plan:
 
     # The positions of the leaves that the code is given as they are. None means all.
     plain: frozenset[int] | None = frozenset()
-    sharing: _sharing.Groups = ()
+    groups: sharing.Groups = ()
     # Where the code keeps numbers that it changes on each call.
     counters: tuple[Place, ...] = ()
 
@@ -63,11 +55,6 @@ class _Input:
     attributes: set[str] = field(default_factory=set)
 
 
-def _plain_type(number: Any) -> type:
-    kinds: Any = ((numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex))
-    return next(plain for kind, plain in kinds if isinstance(number, kind))  # type: ignore[no-any-return]
-
-
 def _layout_of(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.stride(), tensor.is_conj(), tensor.is_neg()
 
@@ -85,7 +72,7 @@ class Arguments:
         self._batch = batch
         self.leaves = _batch.flatten(batch)[1]
         self.tape = Tape(self.leaves)
-        self.tape.as_tensor = self._as_tensor
+        self.tape.as_tensor = Numbers(self.tape, self._declare_number, export).as_tensor
         # The name of each position on the tape that is an input.
         self.names: dict[int, str] = {}
         self.pattern = _batch.Pattern((tuple, len(batch)), len(self.leaves))
@@ -94,10 +81,9 @@ class Arguments:
         # The position of each tensor that the code was given.
         self.positions: dict[int, int] = {}
         self._leaf_names: list[str] = []
-        self._numbers: dict[int, torch.Tensor] = {}
         self._used: set[int] = set()
         self._compared: set[int] = set()
-        self._groups: list[_sharing.Group] = []
+        self._groups: list[sharing.Group] = []
         self._differentiable = False
 
     def stand_ins(self, names: Sequence[str], differentiable: bool) -> list[Any]:
@@ -110,9 +96,9 @@ class Arguments:
         """Within the trace: the arguments again, with views for those that overlap."""
         stand_ins = {each.position: each.tensor for each in self.inputs.values()}
         views: dict[int, torch.Tensor] = {}
-        for members in self._plan.sharing:
+        for members in self._plan.groups:
             size = self.leaves[members[0].position].element_size()
-            self._groups.append(_sharing.Group(members, stand_ins, size, trace))
+            self._groups.append(sharing.Group(members, stand_ins, size, trace))
             for position, view in self._groups[-1].views.items():
                 views[id(stand_ins[position])] = view
                 self.positions.setdefault(id(view), position)
@@ -195,19 +181,19 @@ class Arguments:
             if not self.tape.require_result(operator.attrgetter("is_leaf"), [position], cause):
                 raise refusal(f"detaches '{self.names[position]}' in place: use detach()")
         watched |= self._compared.intersection(read).union(flipped)
-        sharing: _sharing.Groups = ()
+        groups: sharing.Groups = ()
         if watched and len(read) > 1:
-            groups_of = functools.partial(_sharing.groups_of, read, watched)
+            groups_of = functools.partial(sharing.groups_of, read, watched)
             cause = "the batch's tensors share memory in another way"
-            sharing = self.tape.require_result(groups_of, read, cause)
+            groups = self.tape.require_result(groups_of, read, cause)
         if not written & self.inputs.keys():
             # Only identity matters.
-            sharing = tuple(g for g in sharing if len({m.same_as for m in g}) < len(g))
+            groups = tuple(g for g in groups if len({m.same_as for m in g}) < len(g))
         if any(
-            len({m.same_as for m in g}) > 1 and m.position in flipped for g in sharing for m in g
+            len({m.same_as for m in g}) > 1 and m.position in flipped for g in groups for m in g
         ):
             raise refusal("sets requires_grad of an argument that shares memory: pass a clone")
-        return Plan(plain, sharing, self._plan.counters)
+        return Plan(plain, groups, self._plan.counters)
 
     def _pinned_leaves(self) -> set[int]:
         steps = self.tape.steps
@@ -281,49 +267,6 @@ class Arguments:
         self.inputs[id(tensor)] = _Input(tensor, position, value)
         return tensor
 
-    def _as_tensor(self, live: Live, beside: Sequence[torch.Tensor]) -> torch.Tensor | None:
-        position = _live.position_of(live)
-        plain = _plain_type(self.tape.values[position])
-        dtype = functools.reduce(
-            torch.promote_types, (torch.result_type(x, plain(0)) for x in beside)
-        )
-        dtype = dtype if plain is complex or not dtype.is_complex else dtype.to_real()
-        if dtype.is_floating_point and dtype.itemsize < 4 and all(x.dim() for x in beside):
-            dtype = torch.float32  # As PyTorch's kernels keep it, and it widens no result.
-        # A narrow type would round or wrap the number where PyTorch does not.
-        if dtype.itemsize < (4 if dtype.is_floating_point else 8):
-            return None
-        wide = self._number_at(position)
-        return None if wide is None else wide.to(beside[0].device, dtype)
-
-    def _number_at(self, position: int) -> torch.Tensor | None:
-        """In 64 bits, as Python has it."""
-        if position in self._numbers:
-            return self._numbers[position]
-        number, step = self.tape.values[position], self.tape.steps.get(position)
-        plain = _plain_type(number)
-        if self._export and step is not None:
-            # A precision policy would narrow the arithmetic.
-            with torch._C.DisableTorchFunction():
-                return self._compute(*step, plain)
-        source = position
-        if type(number) is not plain and not self._export:
-            source = self.tape.step(plain, [position])
-        with torch._C.DisableTorchFunction(), no_dispatch():
-            meta = torch.empty((), dtype=_WIDE[plain], device="meta")
-            name = self._leaf_names[position] if step is None else "number"
-            self._numbers[position] = self._declare(meta, torch.device("cpu"), source, name)
-        return self._numbers[position]
-
-    def _compute(self, function: Any, positions: list[int], plain: type) -> torch.Tensor | None:
-        if function not in _IN_GRAPH or (function is math.log and len(positions) > 1):
-            return None
-        operands = []
-        for position in positions:
-            operand = self.tape.values[position]
-            if position in self.tape.steps or position < len(self.leaves):
-                if (operand := self._number_at(position)) is None:
-                    return None
-                operand = operand.to(_WIDE[plain]) if not operand.is_complex() else operand
-            operands.append(operand)
-        return _IN_GRAPH[function](*operands)  # type: ignore[no-any-return]
+    def _declare_number(self, meta: torch.Tensor, source: int, position: int) -> Any:
+        name = self._leaf_names[position] if position < len(self.leaves) else "number"
+        return self._declare(meta, torch.device("cpu"), source, name)

@@ -1,0 +1,77 @@
+"""Effects that a call could not repeat as eager PyTorch has them."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+
+from argand.torch._held import HeldTensors
+from argand.torch.arguments.sharing import overlaps
+from argand.torch.effects.carrying import Carrying, is_counter
+from argand.torch.effects.keeping import Keeping
+from argand.torch.tracing import Trace
+from argand.torch.tracing.problems import refusal
+from argand.torch.watching.kinds import is_a
+from argand.torch.watching.places import Change
+from argand.torch.watching.pytorch_calls import map_nested
+
+
+def overlap_check(
+    held: HeldTensors, read: Sequence[int], written: Sequence[int]
+) -> Callable[[list[Any]], None]:
+    """An input is a value of its own, so no write may pass between it and a held tensor."""
+    assigned = [each.tensor for each in held.assigned.values()]
+    everything = [each.tensor for each in held.values()] if written else []
+
+    def check(values: list[Any]) -> None:
+        pairs = (written, everything), (read, assigned)
+        if any(overlaps([values[i] for i in inputs], others) for inputs, others in pairs if others):
+            raise refusal(
+                "a tensor in the batch shares memory with one that the function reads or writes "
+                "by itself, and one of the two is written: pass a clone"
+            )
+
+    return check
+
+
+def refuse_kept_history(
+    held: HeldTensors, behind_loss: Collection[int], carrying: Carrying, trace: Trace
+) -> None:
+    """In eager, the next call's gradient would go on into this call."""
+    for key in held.keys() & behind_loss:
+        carried, memory = carrying.tensors.get(key), trace.values.alias_of(held[key].tensor).memory
+        if key in trace.values.with_history or (carried and carried.new.requires_grad):
+            raise refusal(
+                f"'{held[key].name}' keeps its history for the next call, which uses it: "
+                "detach the value that it is given",
+                carried.line if carried else memory.line,
+            )
+
+
+def refuse_kept_gradients(keeping: Keeping, reached: Sequence[torch.Tensor]) -> None:
+    leaves = set(map(id, reached))
+    for key, (tensor, name, _) in keeping.tensors.items():
+        if key in leaves or tensor.retains_grad:
+            raise refusal(
+                f"'{name}' is kept, but would get no `.grad`: keep it detached, and take its "
+                "gradient with torch.autograd.grad",
+                keeping.lines[key],
+            )
+
+
+def refuse_to_export(changes: Sequence[Change], trace: Trace) -> None:
+    """An export repeats one call for ever, so that call must leave the next one as it found it."""
+
+    def varies(value: Any) -> bool:
+        found: list[Any] = []
+        map_nested(found.append, value)
+        tensors = [x for x in found if is_a(x, torch.Tensor)]
+        return any(trace.values.alias_of(x).memory.varies for x in tensors)
+
+    for change in changes:
+        if is_counter(change) or varies(change.new):
+            raise refusal(
+                f"changes '{change.place.label}' after reading it, which an export cannot follow: "
+                "keep a number in a buffer, and call the step once to make what is made lazily",
+                change.line,
+            )
