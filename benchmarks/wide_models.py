@@ -44,8 +44,8 @@ def cat(count: int) -> Wide:
 
 
 def shapes(count: int) -> Wide:
-    """A tenth as many, since each size needs code of its own."""
-    pieces = [torch.randn(size) for size in range(1, count // 10 + 1)]
+    """A tenth as many, since each size needs code of its own. Those under 100 would need less."""
+    pieces = [torch.randn(100 + number) for number in range(count // 10)]
     x = torch.randn(sum(map(len, pieces)))
     return _with_sgd(pieces, _joined_loss, x)
 

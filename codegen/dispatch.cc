@@ -12,8 +12,6 @@ namespace llvm_ir = mlir::LLVM;
 
 // With more uses of one function, a table is smaller than branches, and far quicker to compile.
 constexpr size_t kMostBranches = 16;
-// LLVM and ptxas take more than linear time for a function, so none calls more sections than this.
-constexpr size_t kMostCalls = 64;
 
 // Calls a new function, which is never inlined. `emit` fills it, from its parameters.
 void CallApart(const Vals& arguments, llvm::function_ref<void(const Vals&)> emit) {
@@ -67,9 +65,9 @@ void Dispatch::Add(mlir::LLVM::LLVMFuncOp function, llvm::SmallVector<int64_t> o
 }
 
 bool Dispatch::NeedsOperandTable() const {
-  return uses_.size() > kMostCalls || llvm::any_of(uses_, [](const Entry& entry) {
-           return entry.second.size() > kMostBranches;
-         });
+  return !FitOneFunction(uses_.getArrayRef()) || llvm::any_of(uses_, [](const Entry& entry) {
+    return entry.second.size() > kMostBranches;
+  });
 }
 
 void Dispatch::Emit(Val task, OperandLookup operand, Val scratch) const {
@@ -77,11 +75,21 @@ void Dispatch::Emit(Val task, OperandLookup operand, Val scratch) const {
 }
 
 void Dispatch::EmitWithTable(Val task, Val table, Val scratch) const {
-  if (uses_.size() <= kMostCalls) return CallFromTable(uses_.getArrayRef(), task, table, scratch);
-  Search(uses_.getArrayRef(), task, kMostCalls, [&](llvm::ArrayRef<Entry> some, Val own_task) {
+  const llvm::ArrayRef<Entry> all = uses_.getArrayRef();
+  if (FitOneFunction(all)) return CallFromTable(all, task, table, scratch);
+  Search(all, task, FitOneFunction, [&](llvm::ArrayRef<Entry> some, Val own_task) {
     CallApart({own_task, table, scratch},
               [&](const Vals& given) { CallFromTable(some, given[0], given[1], given[2]); });
   });
+}
+
+// LLVM and ptxas take more than linear time for a function, so none calls very many sections.
+bool Dispatch::FitOneFunction(llvm::ArrayRef<Entry> entries) {
+  constexpr size_t kMostCalls = 64, kMostOperands = 1024;
+  if (entries.size() > kMostCalls) return false;
+  size_t operands = 0;
+  for (const auto& [function, uses] : entries) operands += uses[0].operands.size();
+  return entries.size() == 1 || operands <= kMostOperands;
 }
 
 int64_t Dispatch::TasksOf(llvm::ArrayRef<Use> uses) {
@@ -89,19 +97,20 @@ int64_t Dispatch::TasksOf(llvm::ArrayRef<Use> uses) {
 }
 
 // In both searches `task` counts from the first of those that are left.
-void Dispatch::Search(llvm::ArrayRef<Entry> entries, Val task, size_t most,
+void Dispatch::Search(llvm::ArrayRef<Entry> entries, Val task, Test are_few,
                       llvm::function_ref<void(llvm::ArrayRef<Entry>, Val)> found) {
-  if (entries.size() <= most) return found(entries, task);
+  if (are_few(entries)) return found(entries, task);
   const size_t half = entries.size() / 2;
   int64_t middle = 0;
   for (const Entry& entry : entries.take_front(half)) middle += TasksOf(entry.second);
   If(
-      task < middle, [&] { Search(entries.take_front(half), task, most, found); },
-      [&] { Search(entries.drop_front(half), task - middle, most, found); });
+      task < middle, [&] { Search(entries.take_front(half), task, are_few, found); },
+      [&] { Search(entries.drop_front(half), task - middle, are_few, found); });
 }
 
 void Dispatch::Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup operand, Val scratch) {
-  Search(entries, task, 1, [&](llvm::ArrayRef<Entry> one, Val own_task) {
+  const auto is_one = [](llvm::ArrayRef<Entry> some) { return some.size() == 1; };
+  Search(entries, task, is_one, [&](llvm::ArrayRef<Entry> one, Val own_task) {
     auto function = cast<mlir::LLVM::LLVMFuncOp>(one[0].first);
     const Uses& uses = one[0].second;
     Vals arguments =

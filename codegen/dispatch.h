@@ -33,9 +33,11 @@ class Dispatch {
   };
   using Uses = std::vector<Use>;
   using Entry = std::pair<mlir::Operation*, Uses>;
+  using Test = llvm::function_ref<bool(llvm::ArrayRef<Entry>)>;
 
-  // Halves `entries` until `most` are left, and gives those to `found`.
-  static void Search(llvm::ArrayRef<Entry> entries, Val task, size_t most,
+  static bool FitOneFunction(llvm::ArrayRef<Entry> entries);
+  // Halves `entries` until they `are_few`, and gives those to `found`.
+  static void Search(llvm::ArrayRef<Entry> entries, Val task, Test are_few,
                      llvm::function_ref<void(llvm::ArrayRef<Entry>, Val)> found);
   static void Call(llvm::ArrayRef<Entry> entries, Val task, OperandLookup operand, Val scratch);
   static void CallFromTable(llvm::ArrayRef<Entry> entries, Val task, Val table, Val scratch);
