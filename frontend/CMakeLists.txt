@@ -4,6 +4,6 @@ argand_library(argand_frontend MLIR
           attention.cc convolution.cc fft.cc pooling.cc
           indexing.cc sampling.cc scans.cc
           activations.cc einsum.cc elementary.cc numerics.cc piecewise.cc rearrange.cc
-          batch_norm.cc collectives.cc gates.cc schedules.cc updates.cc
+          batch_norm.cc collectives.cc gates.cc requirements.cc schedules.cc updates.cc
   PUBLIC argand_support
   PRIVATE argand_ir)

@@ -4,6 +4,7 @@
 
 #include "frontend/gradients.h"
 #include "frontend/graph.h"
+#include "ir/required_checks.h"
 
 namespace argand {
 namespace {
@@ -35,14 +36,15 @@ void FillRule(ir::CustomGradientOp custom, RuleArguments arguments,
                : mlir::WalkResult::advance();
   };
   for (mlir::Operation& op : llvm::make_range(arguments->getIterator(), custom->getIterator())) {
-    if (op.walk(uses_a_copy).wasInterrupted()) builder.clone(op, copies);
+    if (ir::IsRequired(&op) || op.walk(uses_a_copy).wasInterrupted()) builder.clone(op, copies);
+    op.removeDiscardableAttr(ir::kRequiredAttr);
   }
   ir::YieldOp::create(builder, llvm::map_to_vector(gradients, [&](mlir::Value gradient) {
                         return copies.lookupOrDefault(gradient);
                       }));
   // What the gradients do not need may belong to a rule within this one.
   for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(*body))) {
-    if (mlir::isOpTriviallyDead(&op)) op.erase();
+    if (!ir::IsRequired(&op) && mlir::isOpTriviallyDead(&op)) op.erase();
   }
 }
 

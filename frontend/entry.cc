@@ -4,6 +4,7 @@
 
 #include "frontend/graph.h"
 #include "ir/diagnostics.h"
+#include "ir/required_checks.h"
 #include "ir/signature.h"
 #include "support/status.h"
 
@@ -77,7 +78,10 @@ void Graph::ExtractEntry(const std::string& name, const NamedTensors& outputs, V
     Reject(absl::StrCat("'", name, "' has no outputs and assigns nothing"));
     return;
   }
-  const auto needed = Ancestors(results.values, [](mlir::OpOperand&) { return true; });
+  llvm::SmallVector<mlir::Value> roots = results.values;
+  const auto checks = llvm::filter_to_vector(llvm::make_pointer_range(block_), ir::IsRequired);
+  for (mlir::Operation* check : checks) roots.push_back(check->getResult(0));
+  const auto needed = Ancestors(roots, [](mlir::OpOperand&) { return true; });
   if (llvm::any_of(needed, [](mlir::Value x) { return x.getDefiningOp<RuleArguments>(); })) {
     Reject("a tensor that depends on a gradient rule's arguments was used outside the rule");
     return;
@@ -98,6 +102,7 @@ void Graph::ExtractEntry(const std::string& name, const NamedTensors& outputs, V
   }
   CopyEntry(mlir::OpBuilder::atBlockEnd(entries_->getBody()), CurrentLocation(), name, arguments,
             results, block_, needed);
+  for (mlir::Operation* check : checks) check->removeDiscardableAttr(ir::kRequiredAttr);
   // The open diagnostic handler turns a failure into the program's status.
   std::ignore = ir::VerifyEntryPoints(*entries_);
 }

@@ -58,6 +58,7 @@ argand_library(argand_passes MLIR
     simplify/concats.cc
     simplify/constants.cc
     simplify/matmul.cc
+    simplify/required_checks.cc
     simplify/simplify.cc
     simplify/views.cc
   PUBLIC argand_ir

@@ -3,6 +3,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 #include "ir/checkpoints.h"
+#include "ir/required_checks.h"
 #include "passes/gradient_rules.h"
 
 namespace argand::passes {
@@ -77,7 +78,9 @@ void Checkpoints::Copy(Checkpoint& checkpoint, ir::Val after) {
     checkpoint.copies.map(value, builder.Make<ir::RecomputeOp>({builder(source), after}).value());
   }
   for (mlir::Operation* op : ops) {
-    builder.clone(*op, checkpoint.copies)->removeDiscardableAttr(ir::kCheckpointsAttr);
+    mlir::Operation* copy = builder.clone(*op, checkpoint.copies);
+    copy->removeDiscardableAttr(ir::kCheckpointsAttr);
+    copy->removeDiscardableAttr(ir::kRequiredAttr);
   }
 }
 

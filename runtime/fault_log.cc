@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "support/faults.h"
 #include "support/status.h"
 
 namespace argand {
@@ -105,9 +106,9 @@ absl::Status FaultLog::Describe(const Fault& fault) const {
   const schema::FaultSiteT& site = *(*suspects.sites)[flag.site_plus_one - 1];
   // Ranks share the site, and keep the value to themselves.
   const bool is_foreign = flag.value == 0 && site.bound > 0;
-  std::string message = absl::StrCat(site.location, site.location.empty() ? "" : ": ", site.what,
-                                     " ", is_foreign ? "on another rank" : absl::StrCat(flag.value),
-                                     " is outside [0, ", site.bound, ")");
+  const auto value = is_foreign ? std::nullopt : std::optional(flag.value);
+  std::string message = absl::StrCat(site.location, site.location.empty() ? "" : ": ",
+                                     DescribeFault(site.what, value, site.bound));
   if (const int64_t later = replays_ - suspects.last;
       later > 0 && suspects.first == suspects.last) {
     absl::StrAppend(&message, "; neither that step nor the ", later,

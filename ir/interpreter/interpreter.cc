@@ -11,6 +11,7 @@
 #include "ir/interpreter/tensor_ops.h"
 #include "ir/ops.h"
 #include "ir/signature.h"
+#include "support/faults.h"
 #include "support/status.h"
 
 namespace argand::ir {
@@ -26,8 +27,7 @@ absl::Status AtLine(mlir::Operation* op, const absl::Status& status) {
 absl::StatusOr<Array> CheckIndices(const Array& indices, int64_t bound, const llvm::Twine& what) {
   for (int64_t index : interpreter::Widen<int64_t>(indices)) {
     if (index >= 0 && index < bound) continue;
-    return absl::OutOfRangeError(
-        absl::StrCat(what.str(), " ", index, " is outside [0, ", bound, ")"));
+    return absl::OutOfRangeError(DescribeFault(what.str(), index, bound));
   }
   return indices;
 }

@@ -4,6 +4,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "passes/passes.h"
+#include "passes/simplify/required_checks.h"
 #include "passes/simplify/rules.h"
 
 namespace argand::passes {
@@ -97,10 +98,12 @@ class Simplify : public impl::SimplifyBase<Simplify> {
     config.setUseTopDownTraversal()
         .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled)
         .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit);
+    simplify::HoldRequiredChecks(function);
     for (bool merged = true; merged;) {
       if (failed(applyPatternsGreedily(function, patterns_, config))) return signalPassFailure();
       merged = MergeCommonSubexpressions(function);
     }
+    simplify::ReleaseRequiredChecks(function);
   }
 
   mlir::FrozenRewritePatternSet patterns_;

@@ -2,6 +2,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "frontend/python/graph/binding.h"
+#include "frontend/requirements.h"
 
 namespace argand::python {
 namespace {
@@ -49,6 +50,8 @@ void BindElementwise(nb::module_& m) {
   Def(m, "select", Select, "condition"_a, "a"_a, "b"_a);
   Def(m, "convert", Convert, "x"_a, "dtype"_a);
   Def(m, "check_index", CheckIndex, "x"_a, "bound"_a, "what"_a);
+  Def(m, "require", Require, "condition"_a, "message"_a);
+  Def(m, "require_checks_since", RequireChecksSince, "start"_a);
   Def(m, "clamp", Clamp, "x"_a, "low"_a, "high"_a);
   Def(m, "clamp_min", ClampMin, "x"_a, "low"_a);
   Def(m, "clamp_max", ClampMax, "x"_a, "high"_a);

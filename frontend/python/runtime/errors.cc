@@ -2,13 +2,14 @@
 
 #include <nanobind/nanobind.h>
 
+#include "support/faults.h"
+
 namespace argand::python {
 namespace {
 
-PyObject* ExceptionFor(absl::StatusCode code) {
-  switch (code) {
-    case absl::StatusCode::kOutOfRange:
-      return PyExc_IndexError;
+PyObject* ExceptionFor(const absl::Status& status) {
+  if (IsBadIndex(status)) return PyExc_IndexError;
+  switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kDataLoss:
       return PyExc_ValueError;
@@ -29,7 +30,7 @@ PyObject* ExceptionFor(absl::StatusCode code) {
 
 }  // namespace
 
-void Raise(const absl::Status& status) { RaiseAs(ExceptionFor(status.code()), status); }
+void Raise(const absl::Status& status) { RaiseAs(ExceptionFor(status), status); }
 
 void CheckRead(const absl::Status& status) {
   if (status.ok()) return;
