@@ -180,8 +180,10 @@ class Variant:
         for check in recording.checks:
             check(values)
         if self._random:
-            for buffer, value in zip(self._random, (self.recording.next_seed(), 0), strict=True):
-                self._loaded[0].write(buffer, value)
+            # If nothing uses the numbers that are drawn, there is a count but no seed.
+            seed = self.recording.next_seed()
+            for buffer in self._random:
+                self._loaded[0].write(buffer, seed if buffer.name == "random.seed" else 0)
         for view, copy, _ in self._staged:
             _copy(copy, view())
         if recording.kept is not None:
