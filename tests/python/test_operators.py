@@ -110,6 +110,14 @@ def test_embedding_bags_with_padding_and_an_empty_bag(mode: str, last: bool) -> 
     )
 
 
+def test_the_multilabel_loss_of_one_row_has_no_axis() -> None:
+    def loss(x: Tensor) -> Tensor:
+        return torch.nn.functional.multilabel_margin_loss(x, labels, reduction="none")
+
+    labels = torch.tensor([2, 0, -1])
+    assert_same(loss, torch.randn(3, dtype=torch.float64))
+
+
 def test_randperm_permutes() -> None:
     x = torch.arange(50.0)
     _, (shuffled,) = value_and_grad(lambda x: (x * torch.randperm(50)).sum())(x)

@@ -159,6 +159,12 @@ class Batch:
             found |= dict(zip(wanted, gradients, strict=True))
         self._outputs |= {f"{sample}/{name}": value for name, value in found.items()}
 
+    def add_unused(self, sample: Sample) -> None:
+        """The program gives none of its results."""
+        with Trace(self._program, self._input):
+            sample.run()
+        self._outputs[f"{sample}/nothing"] = self._program.full(g.DType.f32, [], 0)
+
     def text(self) -> str:
         """The program. Nothing can be added afterwards."""
         self._program.add_entry("main", self._outputs)
@@ -234,6 +240,11 @@ def check_samples(samples: Sequence[Sample], outcome: Outcome, device: str = "cp
             outcome.refused.append(str(error).splitlines()[1].partition(": ")[2])
         except Exception as error:
             outcome.wrong.append(describe(sample, error))
+    if len(traced) < len(samples):
+        # A trace that gave up has left checks of made-up values in the program.
+        batch = Batch(device)
+        for sample in traced:
+            batch.add(sample)
     try:
         found = batch.run() if traced else {}
     except Exception as error:

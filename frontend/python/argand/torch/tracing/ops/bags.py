@@ -6,6 +6,7 @@ from argand import _graph as g
 
 from ..problems import Unsupported
 from ..registry import Call, rule
+from .checks import checks_indices, require
 from .common import positions, widened
 
 _SUM, _MEAN, _MAX = range(3)
@@ -21,7 +22,17 @@ def _first_greatest(rows: g.Tensor, bag: g.Tensor, bags: int) -> g.Tensor:
     return g.scatter_min(full(g.DType.i64, [bags, width], count - 1), 0, bag, candidates)
 
 
+def _checked_offsets(offsets: g.Tensor, count: int) -> g.Tensor:
+    """Bad offsets give way to zeros, or the step might report a bad index in their place."""
+    earlier = g.slice(g.pad(offsets, 0, 1, 0), 0, 0, offsets.size)
+    most = g.select(positions(offsets, 0) > 0, count, 0)
+    are_valid = g.all((earlier <= offsets) & (offsets <= most))
+    require(are_valid, f"embedding_bag: the offsets must start at 0 and rise to at most {count}")
+    return g.select(are_valid, offsets, 0)
+
+
 @rule("_embedding_bag.default _embedding_bag_forward_only.default")
+@checks_indices
 def _embedding_bag(
     call: Call,
     weight: g.Tensor,
@@ -37,6 +48,7 @@ def _embedding_bag(
     if scale_grad_by_freq or sparse:
         raise Unsupported("it has scale_grad_by_freq or sparse set")
     (bags, width), count, full = call.shape, indices.size, call.program.full
+    offsets = _checked_offsets(offsets, count)
     ones = full(g.DType.i64, [count], 1)
     starts = g.index_add(
         full(g.DType.i64, [count + 1], 0), 0, offsets, full(g.DType.i64, offsets.shape, 1)

@@ -1,15 +1,29 @@
 """New tensors: filled, copied, counted or drawn at random."""
 
+import math
 from typing import Any
+
+import torch
 
 from argand import _graph as g
 
 from ..registry import Call, Operand, rule
+from .checks import require, require_fill_fits, require_probabilities
 from .common import positions, widened
 
 
-@rule("empty empty_like empty_strided empty_permuted new_empty new_empty_strided zero zeros")
-@rule("zeros_like new_zeros _efficientzerotensor _new_zeros_with_same_feature_meta")
+@rule("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
+def _empty(call: Call, *_: Any, **__: Any) -> g.Tensor:
+    """Eager may hold anything there, except in its deterministic mode."""
+    fills = torch.utils.deterministic.fill_uninitialized_memory
+    if not (fills and torch.are_deterministic_algorithms_enabled()):
+        return call.filled(0)
+    if g.is_integer(call.dtype):
+        return call.filled(torch.iinfo(call.results[0].dtype).max)
+    return call.filled(math.nan)
+
+
+@rule("zero zeros zeros_like new_zeros _efficientzerotensor _new_zeros_with_same_feature_meta")
 def _zeros(call: Call, *_: Any, **__: Any) -> g.Tensor:
     return call.filled(0)
 
@@ -19,7 +33,13 @@ def _ones(call: Call, *_: Any) -> g.Tensor:
     return call.filled(1)
 
 
-@rule("full full_like new_full fill scalar_tensor clone _to_copy lift_fresh_copy")
+@rule("full full_like new_full fill")
+def _full(call: Call, *arguments: Any) -> g.Tensor:
+    require_fill_fits(call, arguments[-1])
+    return call.filled(arguments[-1])
+
+
+@rule("scalar_tensor clone _to_copy lift_fresh_copy")
 def _last_argument(call: Call, *arguments: Any) -> g.Tensor:
     return call.filled(arguments[-1])
 
@@ -65,21 +85,25 @@ def _randn(call: Call, *_: Any) -> g.Tensor:
 
 @rule("uniform")
 def _uniform(call: Call, x: g.Tensor, low: float = 0, high: float = 1) -> g.Tensor:
+    require(low <= high, f"uniform: the range from {low} to {high} is empty")
     return _rand(call) * (high - low) + (complex(low, low) if g.is_complex(x.dtype) else low)
 
 
 @rule("normal_functional")
 def _normal_like(call: Call, x: g.Tensor, mean: float = 0, std: float = 1) -> g.Tensor:
+    require(std >= 0, "normal: std must be at least 0")
     return _randn(call) * std + mean
 
 
 @rule("normal")
-def _normal(call: Call, mean: Operand, std: Operand = 1, size: Any = None) -> g.Tensor:
+def _normal(call: Call, mean: Operand, std: g.Tensor | float = 1, size: Any = None) -> g.Tensor:
+    require(std >= 0, "normal: std must be at least 0")
     return g.stop_gradient(call.cast(_randn(call) * std + mean))
 
 
 @rule("exponential")
 def _exponential(call: Call, x: g.Tensor, lambd: float = 1) -> g.Tensor:
+    require(lambd > 0, "exponential: lambda must be above 0")
     # The least draw is not 0, whose logarithm Gumbel noise would take.
     wide = g.DType.f64 if x.dtype == g.DType.f64 else g.DType.f32
     fraction = g.maximum(g.random_uniform(call.program, wide, call.shape), 2.0**-54)
@@ -87,13 +111,16 @@ def _exponential(call: Call, x: g.Tensor, lambd: float = 1) -> g.Tensor:
 
 
 @rule("bernoulli")
-def _bernoulli(call: Call, x: g.Tensor, p: Operand | None = None) -> g.Tensor:
-    return call.cast(g.random_bernoulli(call.program, x if p is None else p, call.shape))
+def _bernoulli(call: Call, x: g.Tensor, p: g.Tensor | float | None = None) -> g.Tensor:
+    p = x if p is None else p
+    require_probabilities(p, "bernoulli: a probability")
+    return call.cast(g.random_bernoulli(call.program, p, call.shape))
 
 
 @rule("randint randint_like")
 def _randint(call: Call, *arguments: Any) -> g.Tensor:
     low, high = [0, *(bound for bound in arguments if isinstance(bound, int))][-2:]
+    require(low < high, f"randint: the range from {low} to {high} is empty")
     return call.cast(g.random_bits(call.program, call.shape) % (high - low) + low)
 
 
@@ -101,5 +128,6 @@ def _randint(call: Call, *arguments: Any) -> g.Tensor:
 def _dropout(call: Call, x: g.Tensor, p: float, train: bool | None) -> list[g.Tensor]:
     if train is False:
         return [x, call.program.full(g.DType.bool, x.shape, True)]
+    require_probabilities(p, "dropout: the probability")
     kept = g.random_bernoulli(call.program, 1 - p, x.shape)
     return [call.cast(widened(x) * kept * (1 / (1 - p) if p < 1 else 0)), kept]

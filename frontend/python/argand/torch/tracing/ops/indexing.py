@@ -9,6 +9,7 @@ from argand import _graph as g
 from ..aliases import with_gradient_of
 from ..problems import Unsupported
 from ..registry import Call, Operand, rule
+from .checks import checks_indices, require, require_fits
 from .common import along
 
 Indices = Sequence[g.Tensor | None]
@@ -41,6 +42,7 @@ def _merge(x: g.Tensor, indices: Indices) -> _Indexed:
 
 
 @rule("index.Tensor _unsafe_index")
+@checks_indices
 def _index(call: Call, x: g.Tensor, indices: Indices) -> g.Tensor:
     at = _merge(x, indices)
     return g.index_select(at.merged, at.axis, at.index)
@@ -70,6 +72,7 @@ def _fitted(values: g.Tensor, shape: Sequence[int]) -> g.Tensor:
 
 
 @rule("index_put _unsafe_index_put _index_put_impl")
+@checks_indices
 def _index_put(
     call: Call,
     x: g.Tensor,
@@ -95,24 +98,53 @@ def _index_put(
 
 
 @rule("index_select")
+@checks_indices
 def _index_select(call: Call, x: g.Tensor, dim: int, index: g.Tensor) -> g.Tensor:
     return g.reshape(g.index_select(x, dim, index), call.shape)
 
 
 @rule("index_add")
+@checks_indices
 def _index_add(
     call: Call, x: g.Tensor, dim: int, index: g.Tensor, source: g.Tensor, alpha: complex = 1
 ) -> g.Tensor:
     target = x if x.rank else g.reshape(x, [1])
+    fits = source.rank == x.rank or max(source.rank, x.rank) <= 1
+    require(fits, f"index_add: the source {source} does not hold slices of {x}")
     source = source if alpha == 1 else call.cast(source * alpha)
     return g.reshape(
         _put_slices(target, dim % target.rank, g.flatten(index), source, True), x.shape
     )
 
 
+@rule("index_copy")
+@checks_indices
+def _index_copy(call: Call, x: g.Tensor, dim: int, index: g.Tensor, source: g.Tensor) -> g.Tensor:
+    """Unlike index_put, this does not count a negative index from the end."""
+    target = x if x.rank else g.reshape(x, [1])
+    return g.reshape(
+        _put_slices(target, dim % target.rank, g.flatten(index), source, False), x.shape
+    )
+
+
+@rule("max_unpool2d max_unpool3d")
+@checks_indices
+def _max_unpool(
+    call: Call, x: g.Tensor, index: g.Tensor, sizes: Sequence[int], *_: Sequence[int]
+) -> g.Tensor:
+    """PyTorch's formula lets a bad index reach into the next channel."""
+    first = -len(sizes)
+    zeros = g.flatten(call.filled(0), first)
+    if zeros.size:
+        zeros = _overwritten(zeros, -1, g.flatten(index, first), g.flatten(x, first))
+    return g.reshape(zeros, call.shape)
+
+
 @rule("index_fill")
+@checks_indices
 def _index_fill(call: Call, x: g.Tensor, dim: int, index: g.Tensor, value: Operand) -> g.Tensor:
     """Unlike index_put, this counts a repeated position once in the value's gradient."""
+    require_fits(call, value)
     marks = call.program.full(g.DType.i32, [x.shape[dim] if x.rank else 1], 0)
     at = _merge(marks, [index])
     marks = _put_slices(marks, 0, at.index, call.program.full(g.DType.i32, [], 1), add=False)
@@ -121,6 +153,7 @@ def _index_fill(call: Call, x: g.Tensor, dim: int, index: g.Tensor, value: Opera
 
 
 @rule("embedding")
+@checks_indices
 def _embedding(
     call: Call,
     weight: g.Tensor,
@@ -145,6 +178,7 @@ def _cropped(x: g.Tensor, shape: Sequence[int], except_axis: int | None = None) 
 
 
 @rule("gather")
+@checks_indices
 def _gather(
     call: Call, x: g.Tensor, dim: int, index: g.Tensor, sparse_grad: bool = False
 ) -> g.Tensor:
@@ -175,16 +209,21 @@ def _scattered(
 
 
 @rule("scatter.src scatter.value")
+@checks_indices
 def _scatter(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: Operand) -> g.Tensor:
+    if index.size and not isinstance(src, g.Tensor):
+        require_fits(call, src)
     return _scattered(call, _overwritten, x, dim, index, src)
 
 
 @rule("scatter_add")
+@checks_indices
 def _scatter_add(call: Call, x: g.Tensor, dim: int, index: g.Tensor, src: g.Tensor) -> g.Tensor:
     return _scattered(call, g.scatter_add, x, dim, index, src)
 
 
 @rule("scatter_reduce")
+@checks_indices
 def _scatter_reduce(
     call: Call,
     x: g.Tensor,
@@ -236,10 +275,13 @@ def _index_reduce(
 
 @rule("masked_scatter")
 def _masked_scatter(call: Call, x: g.Tensor, mask: g.Tensor, source: g.Tensor) -> g.Tensor:
-    if call.results[0].numel() == 0:
-        return call.filled(0)
     mask = g.flatten(g.broadcast(mask, call.shape))
-    turn = g.select(mask, g.cum_sum(g.convert(mask, g.DType.i64), 0) - 1, 0)
-    turn = g.check_index(turn, source.size, "masked_scatter: source element")
+    turn = g.cum_sum(g.convert(mask, g.DType.i64), 0) - 1
+    if source.size < mask.size:
+        message = f"masked_scatter: the mask selects more than the source's {source.size} elements"
+        require(turn < source.size, message)
+    if mask.size == 0 or source.size == 0:
+        return call.filled(x)
+    turn = g.clamp(turn, 0, source.size - 1)
     taken = g.index_select(g.flatten(source), 0, turn)
     return g.reshape(g.select(mask, taken, g.flatten(call.filled(x))), call.shape)

@@ -9,6 +9,7 @@ from argand import _graph as g
 
 from ..problems import Unsupported
 from ..registry import Call, rule
+from .checks import require
 from .common import along, pulled_back, widened
 
 # Gives x with a new size along an axis, from the size, the user's scale and align_corners.
@@ -72,6 +73,7 @@ def _weighted(offsets: Sequence[int], kernel: Callable[[float], float], least: f
 def _register(name: str, resize: Resize, takes_corners: bool) -> None:
     @rule(f"{name}.default")
     def _forward(call: Call, x: g.Tensor, sizes: Sequence[int], *options: Any) -> g.Tensor:
+        require(min(*sizes, *x.shape[2:]) > 0, f"{name}: cannot resize {x} to {list(sizes)}")
         corners = takes_corners and options[0]
         scales = [*options[takes_corners:], *[None] * len(sizes)]
         y = widened(x)

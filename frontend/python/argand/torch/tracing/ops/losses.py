@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
 
 from argand import _graph as g
 
-from ..registry import Call, rule
+from ..registry import Call, decomposition, rule
+from .checks import checks_indices, require_probabilities
 from .common import positions, widened
 
 # ATen's numbers for a loss's reduction.
@@ -37,6 +42,7 @@ def _log_softmax(call: Call, x: g.Tensor, dim: int, half_to_float: bool) -> g.Te
 
 
 @rule("nll_loss_forward nll_loss2d_forward")
+@checks_indices
 def _nll_loss(
     call: Call,
     x: g.Tensor,
@@ -66,6 +72,17 @@ def _nll_loss(
     return [call.cast(g.reshape(losses, call.shape)), call.cast(total)]
 
 
+@decomposition("multilabel_margin_loss_forward")
+def _multilabel_margin_loss(x: torch.Tensor, target: torch.Tensor, reduction: int) -> Any:
+    """PyTorch's formula skips the labels after a row's first -1, which its kernel checks too."""
+    formula = decomposition_table[torch.ops.aten.multilabel_margin_loss_forward.default]
+    losses, is_target = formula(x, target, reduction)
+    classes = torch.arange(x.size(-1) if x.dim() else 1, device=x.device)
+    classes.index_select(0, target.masked_fill(target == -1, 0).flatten())
+    # It also gives one row's loss an axis.
+    return losses if x.dim() > 1 else losses.view(()), is_target
+
+
 @rule("mse_loss")
 def _mse_loss(call: Call, x: g.Tensor, target: g.Tensor, reduction: int = _MEAN) -> g.Tensor:
     return _reduced(call, g.square(widened(x) - widened(target)), reduction)
@@ -81,6 +98,8 @@ def _binary_cross_entropy(
 ) -> g.Tensor:
     """PyTorch bounds the logarithms and the gradient, each in its own way."""
     x, target = widened(x), widened(target)
+    require_probabilities(x, "binary_cross_entropy: all elements of the input")
+    require_probabilities(target, "binary_cross_entropy: all elements of the target")
     log_yes, log_no = g.maximum(g.log(x), -100), g.maximum(g.log1p(-x), -100)
 
     def backward(_: Sequence[g.Tensor], gradients: Sequence[g.Tensor]) -> list[g.Tensor]:

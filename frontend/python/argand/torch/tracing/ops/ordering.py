@@ -4,6 +4,7 @@ from argand import _graph as g
 
 from ..problems import Unsupported
 from ..registry import Call, Operand, rule
+from .checks import require
 from .common import positions
 
 # The work grows with the square of the length.
@@ -88,6 +89,9 @@ def _searchsorted(
     sorter: g.Tensor | None = None,
 ) -> g.Tensor:
     """Counts the bounds that lie below, for which their order does not matter."""
+    if sorter is not None:
+        is_inside = (sorter >= 0) & (sorter < bounds.shape[-1])
+        require(is_inside, "searchsorted: an index in the sorter is out of range")
     if isinstance(x, g.Tensor):
         x = g.unsqueeze(x, -1)
         bounds = g.unsqueeze(bounds, -2) if bounds.rank > 1 else bounds
@@ -99,6 +103,7 @@ def _searchsorted(
 def _bucketize(
     call: Call, x: Operand, bounds: g.Tensor, out_int32: bool = False, right: bool = False
 ) -> g.Tensor:
+    require(bounds.rank == 1, f"bucketize: the boundaries must have 1 axis, not {bounds.rank}")
     return _searchsorted(call, bounds, x, right=right)
 
 

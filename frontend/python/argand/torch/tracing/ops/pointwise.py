@@ -1,5 +1,6 @@
 """Arithmetic, comparisons and elementary functions."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 from argand import _graph as g
 
 from ..registry import Call, Operand, rule
+from .checks import require, require_fits
 from .common import widened
 
 
@@ -42,8 +44,8 @@ def _logical_if_bool(logical: Callable[..., Any], other: Callable[..., Any]) -> 
 
 
 _SAME_NAME = """abs sign floor ceil trunc sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p
-sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc angle atan2 hypot fmod
-remainder floor_divide maximum minimum polar bitwise_not"""
+sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc angle atan2 hypot
+maximum minimum bitwise_not"""
 for _name in _SAME_NAME.split():
     _register(_name, getattr(g, _name), promotes=True)
 
@@ -52,7 +54,6 @@ _PROMOTING: dict[str, Callable[..., g.Tensor]] = {
     "neg": operator.neg,
     "mul": _logical_if_bool(operator.and_, operator.mul),
     "copysign": g.copy_sign,
-    "complex": g.make_complex,
     "conj_physical _conj_physical": g.conj,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
@@ -79,6 +80,15 @@ for _table in (_PROMOTING, _TESTS):
         _register(_name, _function, promotes=_table is _PROMOTING)
 
 
+def _join(function: Callable[..., g.Tensor], call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
+    require(a.dtype == b.dtype, f"the parts of a complex number differ in dtype: {a} and {b}")
+    return call.cast(function(a, b))
+
+
+rule("complex")(functools.partial(_join, g.make_complex))
+rule("polar")(functools.partial(_join, g.polar))
+
+
 @rule("add")
 def _add(call: Call, a: Operand, b: Operand, alpha: complex = 1) -> g.Tensor:
     x, y = _promoted(call, a, b)
@@ -98,13 +108,24 @@ def _rsub(call: Call, a: Operand, b: Operand, alpha: complex = 1) -> g.Tensor:
     return _sub(call, b, a, alpha)
 
 
+def _divide(function: Callable[..., g.Tensor], call: Call, a: Operand, b: Operand) -> g.Tensor:
+    if g.is_integer(call.dtype) and call.results[0].numel():
+        # The divisor is converted first, so that 256 is 0 beside bytes.
+        modulus = 256 ** call.results[0].element_size()
+        is_nonzero = bool(b % modulus) if isinstance(b, int) else g.not_equal(call.cast(b), 0)
+        require(is_nonzero, "ZeroDivisionError: an integer is divided by zero")
+    return call.cast(function(*_promoted(call, a, b)))
+
+
+for _name in ("fmod", "remainder", "floor_divide"):
+    rule(_name)(functools.partial(_divide, getattr(g, _name)))
+
+
 @rule("div")
 def _div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> g.Tensor:
-    x, y = _promoted(call, a, b)
     if rounding_mode is None:
-        return call.cast(x / y)
-    quotient = g.floor_divide(x, y) if rounding_mode == "floor" else g.trunc_divide(x, y)
-    return call.cast(quotient)
+        return call.cast(operator.truediv(*_promoted(call, a, b)))
+    return _divide(g.floor_divide if rounding_mode == "floor" else g.trunc_divide, call, a, b)
 
 
 # PyTorch has kernels of their own for these exponents.
@@ -121,6 +142,8 @@ _POWERS: dict[complex, Callable[[g.Tensor], g.Tensor]] = {
 
 @rule("pow")
 def _pow(call: Call, base: Operand, exponent: Operand) -> g.Tensor:
+    if isinstance(exponent, int) and not g.is_inexact(call.dtype):
+        require(exponent >= 0, "Integers to negative integer powers are not allowed")
     x, y = _promoted(call, base, exponent)
     if not isinstance(y, g.Tensor) and y in _POWERS:
         return call.cast(_POWERS[y](widened(call.cast(x))))
@@ -160,6 +183,7 @@ def _where(call: Call, condition: g.Tensor, a: Operand, b: Operand) -> g.Tensor:
 
 @rule("masked_fill")
 def _masked_fill(call: Call, x: g.Tensor, mask: g.Tensor, value: Operand) -> g.Tensor:
+    require_fits(call, value)
     return _where(call, mask, value, x)
 
 

@@ -11,6 +11,7 @@ from argand import _graph as g
 
 from ..problems import Unsupported
 from ..registry import Call, decomposition, rule
+from .checks import require_fits
 
 # ATen says what a transform divides by: nothing, the root of the size, or the size.
 _FORWARD_NORMS = (g.FftNorm.backward, g.FftNorm.ortho, g.FftNorm.forward)
@@ -34,6 +35,9 @@ def _vdot(call: Call, a: g.Tensor, b: g.Tensor) -> g.Tensor:
 def _addmm(
     call: Call, addend: g.Tensor, a: g.Tensor, b: g.Tensor, beta: complex = 1, alpha: complex = 1
 ) -> g.Tensor:
+    if g.is_integer(call.dtype):
+        require_fits(call, alpha)
+        require_fits(call, beta)
     product = _matmul(call, a, b)
     if product.rank > len(call.shape):
         product = g.sum(product, 0)

@@ -11,6 +11,7 @@ from argand import _graph as g
 from ..aliases import View
 from ..problems import Unsupported
 from ..registry import Call, rule, view_rule
+from .checks import require_fill_fits
 from .common import along
 
 _END = 2**63 - 1
@@ -231,6 +232,8 @@ def _repeat(call: Call, x: g.Tensor, repeats: Sequence[int]) -> g.Tensor:
 
 @rule("constant_pad_nd")
 def _pad(call: Call, x: g.Tensor, pad: Sequence[int], value: complex = 0) -> g.Tensor:
+    if max(pad, default=0) > 0:
+        require_fill_fits(call, value)
     for pair in range(len(pad) // 2):
         x = g.pad(x, -1 - pair, pad[2 * pair], pad[2 * pair + 1], call.cast(value))
     return x
