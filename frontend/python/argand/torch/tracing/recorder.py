@@ -14,6 +14,7 @@ from . import schemas
 from .aliases import Alias, with_gradient_of
 from .constants import Constants
 from .custom_functions import CustomFunctions
+from .ops.checks import check_out_form
 from .ops.views import strided_view
 from .problems import Problems, Unsupported, user_line
 from .registry import DECOMPOSITIONS, RULES, VIEW_RULES, Call, Op, find, name_of
@@ -210,6 +211,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _store(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
         outs = schemas.outs_of(op)
+        if outs and not self._decomposing:
+            check_out_form(op, *self._metas((args, kwargs)))
         targets = tensors_in([kwargs[name] for name in outs] if outs else args[0])
         kwargs = {name: value for name, value in kwargs.items() if name not in outs}
         functional = schemas.functional_form(op)
