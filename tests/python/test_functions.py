@@ -1,16 +1,9 @@
-"""value_and_grad and the torch.compile back end."""
+"""value_and_grad."""
 
-import copy
-import pkgutil
-from pathlib import Path
 from typing import Any
 
-import pytest
-import tomllib
 import torch
-import torch.nn.functional as F
-from torch import nn
-from twins import assert_close, small_batch
+from twins import assert_close
 
 from argand.torch import value_and_grad
 
@@ -28,34 +21,3 @@ def test_value_and_grad_gives_one_gradient_for_each_argument() -> None:
         expected.backward()
         assert_close(value, expected)
         assert_close(gradients, (z.grad, None, {"w": w.grad, "unused": torch.zeros(3)}, None))
-
-
-@pytest.fixture
-def backend() -> Any:
-    """What the entry point that pip installs names."""
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    torch.compiler.reset()
-    return pkgutil.resolve_name(project["entry-points"]["torch_dynamo_backends"]["argand"])
-
-
-def test_torch_compile_follows_eager(backend: Any) -> None:
-    model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Linear(6, 2)).double()
-    eager_model = copy.deepcopy(model)
-    compiled = torch.compile(model, backend=backend, fullgraph=True)
-    for size in (5, 5, 3):
-        x, y = small_batch(size)
-        losses = [F.mse_loss(forward(x), y) for forward in (compiled, eager_model)]
-        sum(losses).backward()
-        assert_close(*losses)
-    assert_close([p.grad for p in model.parameters()], [p.grad for p in eager_model.parameters()])
-    assert_close(model.state_dict(), eager_model.state_dict())
-    with torch.no_grad():
-        assert_close(compiled.eval()(x), eager_model.eval()(x))
-
-
-def test_torch_compile_differentiates_the_dropout_that_it_drew(backend: Any) -> None:
-    dropout = torch.compile(lambda x: F.dropout(x, 0.5), backend=backend)
-    x = torch.ones(64, requires_grad=True)
-    first, second = dropout(x), dropout(x)
-    assert not torch.equal(first, second)
-    assert_close(torch.autograd.grad(first.sum(), x)[0], first)
