@@ -1,9 +1,8 @@
 """The parts of PyTorch that a trace replaces, since no mode is told of their use."""
 
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -14,26 +13,14 @@ from torch.utils import checkpoint
 
 from argand import _graph as g
 
-from .libraries import avoid_libraries_until
 from .node_hooks import probe
 from .problems import Problems
+from .replacements import Replacing
 from .tensors import tensors_in
+from .threads import in_custom_backward, replaced
 
 HOOK = "a gradient hook would not run: use an autograd.Function"
 _SAVED_HOOK = "hooks on saved tensors would not run"
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
-    original = vars(owner).get(name)
-    setattr(owner, name, replacement)
-    try:
-        yield
-    finally:
-        if original is None:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)
 
 
 def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: int | None = None) -> bool:
@@ -43,22 +30,20 @@ def _is_declared_causal(mask: Any, is_causal: bool | None = None, size: int | No
 
 def _announce_compiling(undo: ExitStack) -> None:
     """Libraries ask torch.compiler.is_compiling() before a shortcut that reads tensors' values."""
-    original, threads = torch.compiler.is_compiling, {threading.get_ident()}
+    original = torch.compiler.is_compiling
 
     def is_compiling() -> bool:
-        # To PyTorch's own code, a yes would mean Dynamo.
-        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        return (threading.get_ident() in threads and package != "torch") or bool(original())
+        # To PyTorch's own code, a yes would mean Dynamo. Frame 1 is the one that chose this thread.
+        package = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
+        return package != "torch" or bool(original())
 
-    undo.enter_context(_replaced(torch.compiler, "is_compiling", is_compiling))
-    # A module that is first imported during the trace may keep the function.
-    undo.callback(threads.clear)
+    undo.enter_context(replaced(torch.compiler, "is_compiling", is_compiling))
 
 
 def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -> None:
-    """Until `undo` closes, PyTorch spells operations out and does not pick a library's kernel."""
+    """For this thread, until `undo` closes."""
     _announce_compiling(undo)
-    avoid_libraries_until(undo)
+    undo.enter_context(in_custom_backward(Replacing))
     undo.enter_context(torch.autograd.set_multithreading_enabled(False))
     # The cache holds converted weights: real ones now, and traced ones afterwards.
     torch.clear_autocast_cache()
@@ -115,5 +100,8 @@ def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -
         (checkpoint.CheckpointFunction, "apply", staticmethod(run_reentrant)),
         (torch.autograd.function.FunctionCtx, "mark_dirty", mark_dirty),
         (transformer, "_detect_is_causal_mask", _is_declared_causal),
+        (torch.backends.mha, "get_fastpath_enabled", lambda: False),
+        # It would lay the weights out for cuDNN.
+        (torch.nn.RNNBase, "flatten_parameters", lambda _: None),
     ):
-        undo.enter_context(_replaced(owner, name, replacement))
+        undo.enter_context(replaced(owner, name, replacement))

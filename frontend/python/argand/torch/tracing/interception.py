@@ -8,7 +8,6 @@ from torch.overrides import TorchFunctionMode
 
 from .configuration import HOOK
 from .constants import Constants
-from .libraries import avoid_libraries
 from .problems import Problems
 from .recorder import READS_VALUE
 from .replacements import REPLACED
@@ -46,8 +45,6 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        # The traced code may have turned one on again, as `cudnn.flags` and `sdpa_kernel` do.
-        avoid_libraries()
         for tensor in tensors_in((args, kwargs)):
             if not (is_computed(tensor) or id(tensor) in self.inspected):
                 self._inspect(tensor)

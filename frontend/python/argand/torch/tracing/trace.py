@@ -18,9 +18,9 @@ from .problems import Problems, TraceError
 from .recorder import FLAG_KEYS, Recorder
 from .values import Values
 
-# A trace changes some of PyTorch's settings for the whole process.
+# Traces that overlapped would put back each other's replacements of PyTorch's functions.
 ONE_AT_A_TIME = threading.RLock()
-# A child would keep those settings, and the lock.
+# A child would keep those replacements, and the lock.
 os.register_at_fork(
     before=ONE_AT_A_TIME.acquire,
     after_in_parent=ONE_AT_A_TIME.release,

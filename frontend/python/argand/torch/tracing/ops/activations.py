@@ -17,6 +17,8 @@ def _register(name: str, function: Callable[..., g.Tensor], has_backward: bool =
     def _backward(
         call: Call, gradient: g.Tensor, x: g.Tensor, *args: Any, **kwargs: Any
     ) -> g.Tensor:
+        # Under vmap, either may lack the batch's axes.
+        gradient, x = (g.broadcast(each, call.shape) for each in (gradient, x))
         return pulled_back(lambda v: _forward(call, v, *args, **kwargs), [x], gradient)[0]
 
     if has_backward:

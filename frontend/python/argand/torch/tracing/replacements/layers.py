@@ -1,15 +1,13 @@
-"""The functions of PyTorch's that a trace spells out in its own way, above autograd."""
+"""Attention, one-hot labels, gates and sampling on a grid."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch.overrides import TorchFunctionMode
 
 
-def _attention(
+def attention(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
@@ -38,7 +36,7 @@ def _attention(
     return F.dropout(weights, dropout_p).to(dtype) @ value
 
 
-def _one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
+def one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
     """PyTorch's own reads the labels to check them. Here the indexing does, in the step."""
     count = int(tensor.max()) + 1 if num_classes == -1 else num_classes
     classes = torch.arange(count, device=tensor.device)
@@ -46,14 +44,18 @@ def _one_hot(tensor: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
     return (checked == classes).long()
 
 
-REPLACED: dict[Any, Callable[..., torch.Tensor]] = {
-    F.scaled_dot_product_attention: _attention,
-    F.one_hot: _one_hot,
-}
+def glu(input: torch.Tensor, dim: int = -1) -> torch.Tensor:
+    """PyTorch's own has fused forward-mode rules, which it cannot differentiate in turn."""
+    F.glu(input.detach(), dim)  # It checks the arguments.
+    value, gate = input.chunk(2, dim)
+    return value * gate.sigmoid()
 
 
-class Replacing(TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        return REPLACED.get(function, function)(*args, **(kwargs or {}))
+def grid_sampler(input: torch.Tensor, grid: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own may pick cuDNN for images."""
+    if not (input.is_cuda and input.dim() == 4):
+        return torch.grid_sampler(input, grid, *args, **kwargs)
+    if torch.is_autocast_enabled("cuda"):
+        dtype = torch.promote_types(input.dtype, grid.dtype)
+        input, grid = input.to(dtype), grid.to(dtype)
+    return torch.grid_sampler_2d(input, grid, *args, **kwargs)
