@@ -9,6 +9,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
+from argand.torch._default_dtype import thread_default_dtype
+
 _REAL = {"64": torch.float64, "32": torch.float32, "bf16-mixed": torch.float32}
 _CASTS = {
     torch.Tensor.float: torch.float32,
@@ -61,13 +63,11 @@ class _Retyping(TorchFunctionMode):  # type: ignore[misc]
 @contextlib.contextmanager
 def working_precision(precision: str) -> Iterator[None]:
     """Makes the tensors that a model creates fit its converted parameters."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(working_dtype(before, precision))
-    try:
-        with _Retyping(precision) if precision else contextlib.nullcontext():
-            yield
-    finally:
-        torch.set_default_dtype(before)
+    if not precision:
+        yield
+        return
+    with thread_default_dtype(_REAL[precision]), _Retyping(precision):
+        yield
 
 
 def convert_in_place(
