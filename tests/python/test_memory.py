@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 from twins import Twins, assert_close, mse, small_batch
 
-from argand.torch import compile_step, value_and_grad
+from argand.torch import TraceError, compile_step, value_and_grad
 
 Call = Callable[[nn.Module, Tensor], Tensor]
 WIDTH = 64
@@ -137,3 +137,18 @@ def test_a_normalised_tensor_is_not_kept_beside_its_source() -> None:
     twins.check()
     # Eager keeps two tensors for each of the six layers, and works on two more.
     assert twins.step.report().arena_bytes < 12 * batch[0].nbytes
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_updates_statistics_as_often_as_eager(reentrant: bool) -> None:
+    def loss_fn(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        hidden = model[0](x)
+        checkpoint(model[2], hidden, use_reentrant=reentrant)
+        return F.mse_loss(checkpoint(model[1], hidden, use_reentrant=reentrant), y)
+
+    model = nn.Sequential(nn.Linear(4, 2, bias=False), nn.BatchNorm1d(2), nn.BatchNorm1d(2))
+    Twins(model.double(), loss_fn=loss_fn).check(steps=2)
+    assert [model[i].num_batches_tracked for i in (1, 2)] == [4, 2]
+    model = nn.utils.parametrizations.spectral_norm(nn.Linear(4, 2).double())
+    with pytest.raises(TraceError, match="eager would change a tensor again"):
+        compile_step(model, None, lambda m, x: plain_checkpoint(m, x).sum(), small_batch()[0])

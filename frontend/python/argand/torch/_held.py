@@ -64,6 +64,8 @@ class HeldTensors(dict[int, Held]):
         super().__init__(export.held if export else {})
         self.device = torch.device("cpu")
         self.assigned: dict[int, Held] = {}
+        # How often they have been bound, each time perhaps at other addresses.
+        self.bindings = 0
         # Of the model's and the optimizer's tensors, held or not.
         self.names = {id(x): name for name, x in model_state(model)} if model is not None else {}
         self._program, self._export, self._closure_names = program, export, closure_names

@@ -113,6 +113,7 @@ class Recording:
         self._changes: list[Change] = []
         self._shown: list[Deferred] = []
         self._behind_loss: set[int] = set()
+        self._results: dict[int, _graph.Tensor] = {}
 
     @property
     def device(self) -> torch.device:
@@ -127,7 +128,15 @@ class Recording:
             self._trace.close()
         if "_arguments" in vars(self):
             self.tape.close()
-        for name in ("_trace", "_arguments", "_ledger", "_observer", "_changes", "_shown"):
+        for name in (
+            "_trace",
+            "_arguments",
+            "_ledger",
+            "_observer",
+            "_changes",
+            "_shown",
+            "_results",
+        ):
             vars(self).pop(name, None)
         self.reached = []
 
@@ -171,8 +180,7 @@ class Recording:
             with self._observer.following() if self._observer else contextlib.nullcontext():
                 result = self._call(function, arguments)
                 # This runs the backward of any custom function that is still to be traced.
-                for tensor in tensors_in(result):
-                    trace.value_of(tensor)
+                self._results = {id(x): trace.value_of(x) for x in tensors_in(result)}
                 if loss_in is not None and not trace.problems:
                     self.reached = trace.leaves_behind(loss := loss_in(result))
                     self._behind_loss = trace.values.differentiably_behind(loss)
@@ -182,7 +190,9 @@ class Recording:
         return result
 
     def value_of(self, tensor: torch.Tensor) -> _graph.Tensor:
-        return self._trace.value_of(tensor)
+        # Entering the trace again costs time for each tensor that it has met.
+        known = self._results.get(id(tensor))
+        return self._trace.value_of(tensor) if known is None else known
 
     def output(self, name: str, value: _graph.Tensor) -> Output:
         self.outputs[self.unused_output_name(name)] = value
@@ -285,7 +295,7 @@ class Recording:
             self.effects.append(write_back)
         if finals or self.held.assigned:
             read = self._arguments.positions_read(self._trace)
-            self.checks.append(refusals.overlap_check(self.held, read, list(finals)))
+            self.checks.append(refusals.OverlapCheck(self.held, read, list(finals)))
 
     def _call(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         try:

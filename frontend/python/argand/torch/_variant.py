@@ -95,6 +95,7 @@ class Variant:
     def bind(self) -> None:
         """Follows tensors that have moved or been replaced, with no new trace."""
         self._guards = None
+        self.recording.held.bindings += 1
         state, step = self._loaded
         connection, states = self.connect(), self.buffers("state")
         # What gives a view that kernels cannot use, its copy, and whether they write to that.

@@ -8,6 +8,7 @@ import torch
 
 from argand.torch._dispatch import Dispatcher
 from argand.torch._recording import Recording
+from argand.torch.arguments.stand_ins import Plan
 from argand.torch.tracing import TraceError
 
 from .forms import Packing
@@ -80,10 +81,12 @@ class Program:
             [x.resolve_conj().resolve_neg().contiguous() for x in xs] for xs in self._replay(inputs)
         ]
 
-    def _record(self, batch: Sequence[Any]) -> Recording:
-        recording = Recording(live=())
-        results = recording.run(self._replay, *recording.arguments(batch, ["input"]), watch=False)
-        recording.finish(recording.expose(results, lambda *_: f"output.{len(recording.outputs)}"))
+    def _record(self, batch: Sequence[Any], plan: Plan) -> Recording:
+        with Recording(plan) as recording:
+            arguments = recording.arguments(batch, ["input"])
+            results = recording.run(self._replay, *arguments, watch=False)
+            outputs = recording.expose(results, lambda *_: f"output.{len(recording.outputs)}")
+            recording.finish(outputs)
         return recording
 
     def _replay(self, inputs: list[torch.Tensor]) -> tuple[list[torch.Tensor], ...]:

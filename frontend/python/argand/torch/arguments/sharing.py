@@ -4,7 +4,9 @@ Each is an input of its own, which is right until the code writes to one. Then t
 them into one tensor, and gives the code views of that.
 """
 
-from collections.abc import Collection, Sequence
+import bisect
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -32,10 +34,18 @@ def _extent(tensor: torch.Tensor) -> tuple[int, int]:
     return start, start + size
 
 
-def overlaps(tensors: Sequence[torch.Tensor], others: Sequence[torch.Tensor]) -> bool:
-    """Whether one of `tensors`, which are few, overlaps one of the others."""
-    extents = [_extent(other) for other in others]
-    return any(a < d and c < b for a, b in map(_extent, tensors) for c, d in extents)
+class Extents:
+    """The memory of many tensors, as it is now."""
+
+    def __init__(self, tensors: Iterable[torch.Tensor]) -> None:
+        extents = sorted(map(_extent, tensors))
+        self._starts = [start for start, _ in extents]
+        # How far those before each one reach.
+        self._reaches = list(itertools.accumulate((stop for _, stop in extents), max, initial=0))
+
+    def overlaps(self, tensor: torch.Tensor) -> bool:
+        start, stop = _extent(tensor)
+        return start < min(stop, self._reaches[bisect.bisect_left(self._starts, stop)])
 
 
 def groups_of(positions: Sequence[int], written: Collection[int], *tensors: torch.Tensor) -> Groups:

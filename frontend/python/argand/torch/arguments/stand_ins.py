@@ -81,6 +81,7 @@ class Arguments:
         # The position of each tensor that the code was given.
         self.positions: dict[int, int] = {}
         self._leaf_names: list[str] = []
+        self._taken: set[str] = set()
         self._used: set[int] = set()
         self._compared: set[int] = set()
         self._groups: list[sharing.Group] = []
@@ -151,22 +152,16 @@ class Arguments:
 
     def settle(self, trace: Trace, is_watched: bool) -> Plan:
         """Guards what the trace has assumed. Gives the plan that it should have had."""
-        written = {id(tensor) for tensor, _ in trace.mutated()}
-        tensors = [each for each in self.inputs.values() if each.pattern is not None]
-        for each in tensors:
+        tensors = {key: each for key, each in self.inputs.items() if each.pattern is not None}
+        for each in tensors.values():
             if vars(each.tensor).keys() - each.attributes:
                 raise refusal(f"sets an attribute of '{self.names[each.position]}': return it")
-        if is_watched and not self._differentiable:
-            used = {*self._used, *trace.inspected, *map(id, trace.values.tensors)}
-            for each in tensors:
-                each.pattern.is_read = id(each.tensor) in used  # type: ignore[union-attr]
-            for key, known in self.containers.items():
-                known.pattern.is_read = key in self._used
-            self.pattern.spread_reads()
-        read = [each.position for each in tensors if each.pattern and each.pattern.is_read]
         plain = self._plan.plain
         if self._export:
             return Plan(None if plain is None else plain | self._pinned_leaves())
+        if is_watched and not self._differentiable:
+            self._loosen_pattern(trace)
+        read = [each.position for each in tensors.values() if each.pattern and each.pattern.is_read]
         if any(isinstance(self.leaves[position], FakeTensor) for position in read):
             return self._plan
         for position in read if trace.values.sees_strides else ():
@@ -174,26 +169,36 @@ class Arguments:
             self.tape.require_result(_layout_of, [position], cause)
             if trace.values.sees_offsets:
                 self.tape.require_result(torch.Tensor.storage_offset, [position], cause)
-        watched = {each.position for each in tensors if id(each.tensor) in written}
-        flipped = [x.position for x in map(self.inputs.get, map(id, trace.flipped)) if x]
+        written = {tensors[id(x)].position for x, _ in trace.mutated() if id(x) in tensors}
+        flipped = {tensors[id(x)].position for x in trace.flipped if id(x) in tensors}
         for position in flipped:
             cause = f"whether '{self.names[position]}' is a leaf changed"
             if not self.tape.require_result(operator.attrgetter("is_leaf"), [position], cause):
                 raise refusal(f"detaches '{self.names[position]}' in place: use detach()")
-        watched |= self._compared.intersection(read).union(flipped)
-        groups: sharing.Groups = ()
-        if watched and len(read) > 1:
-            groups_of = functools.partial(sharing.groups_of, read, watched)
-            cause = "the batch's tensors share memory in another way"
-            groups = self.tape.require_result(groups_of, read, cause)
-        if not written & self.inputs.keys():
-            # Only identity matters.
-            groups = tuple(g for g in groups if len({m.same_as for m in g}) < len(g))
-        if any(
-            len({m.same_as for m in g}) > 1 and m.position in flipped for g in groups for m in g
-        ):
-            raise refusal("sets requires_grad of an argument that shares memory: pass a clone")
-        return Plan(plain, groups, self._plan.counters)
+        return Plan(plain, self._groups_for(read, written, flipped), self._plan.counters)
+
+    def _loosen_pattern(self, trace: Trace) -> None:
+        used = {*self._used, *trace.inspected, *map(id, trace.values.tensors)}
+        for key, known in (*self.inputs.items(), *self.containers.items()):
+            if known.pattern is not None:
+                known.pattern.is_read = key in used
+        self.pattern.spread_reads()
+
+    def _groups_for(self, read: list[int], written: set[int], flipped: set[int]) -> sharing.Groups:
+        """Those in which the code could tell that memory is shared."""
+        watched = written | flipped | self._compared.intersection(read)
+        if not watched or len(read) < 2:
+            return ()
+        groups_of = functools.partial(sharing.groups_of, read, watched)
+        cause = "the batch's tensors share memory in another way"
+        groups = []
+        for group in self.tape.require_result(groups_of, read, cause):
+            distinct = len({member.same_as for member in group})
+            if written or distinct < len(group):
+                if distinct > 1 and any(member.position in flipped for member in group):
+                    raise refusal("sets requires_grad of an argument that shares memory: clone it")
+                groups.append(group)
+        return tuple(groups)
 
     def _pinned_leaves(self) -> set[int]:
         steps = self.tape.steps
@@ -260,8 +265,9 @@ class Arguments:
         return tensor
 
     def _declare(self, meta: torch.Tensor, device: torch.device, position: int, name: str) -> Any:
-        while name in self.names.values():
+        while name in self._taken:
             name += "_"
+        self._taken.add(name)
         tensor, self.names[position] = StandIn(meta, device), name
         value = self._program.input(name, graph_dtype(meta, name), list(meta.shape))
         self.inputs[id(tensor)] = _Input(tensor, position, value)

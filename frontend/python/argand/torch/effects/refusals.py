@@ -1,12 +1,12 @@
 """Effects that a call could not repeat as eager PyTorch has them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 
 from argand.torch._held import HeldTensors
-from argand.torch.arguments.sharing import overlaps
+from argand.torch.arguments.sharing import Extents
 from argand.torch.effects.carrying import Carrying, is_counter
 from argand.torch.effects.keeping import Keeping
 from argand.torch.tracing import Trace
@@ -16,22 +16,30 @@ from argand.torch.watching.places import Change
 from argand.torch.watching.pytorch_calls import map_nested
 
 
-def overlap_check(
-    held: HeldTensors, read: Sequence[int], written: Sequence[int]
-) -> Callable[[list[Any]], None]:
+class OverlapCheck:
     """An input is a value of its own, so no write may pass between it and a held tensor."""
-    assigned = [each.tensor for each in held.assigned.values()]
-    everything = [each.tensor for each in held.values()] if written else []
 
-    def check(values: list[Any]) -> None:
-        pairs = (written, everything), (read, assigned)
-        if any(overlaps([values[i] for i in inputs], others) for inputs, others in pairs if others):
-            raise refusal(
-                "a tensor in the batch shares memory with one that the function reads or writes "
-                "by itself, and one of the two is written: pass a clone"
+    def __init__(self, held: HeldTensors, read: Sequence[int], written: Collection[int]) -> None:
+        self._held, self._read, self._written = held, read, set(written)
+        self._bindings = -1
+        self._extents: list[tuple[int, Extents]] = []
+
+    def __call__(self, values: list[Any]) -> None:
+        if self._bindings != self._held.bindings:
+            self._bindings = self._held.bindings
+            everything, assigned = (
+                Extents(each.tensor for each in group.values() if each.fetch is None)
+                for group in (self._held, self._held.assigned)
             )
-
-    return check
+            self._extents = [
+                (i, everything if i in self._written else assigned) for i in self._read
+            ]
+        for position, extents in self._extents:
+            if extents.overlaps(values[position]):
+                raise refusal(
+                    "a tensor in the batch shares memory with one that the function reads or "
+                    "writes by itself, and one of the two is written: pass a clone"
+                )
 
 
 def refuse_kept_history(

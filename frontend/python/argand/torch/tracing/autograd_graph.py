@@ -13,9 +13,9 @@ from .tensors import tensors_in
 from .values import Values
 
 
-def _flows(root: Any, served: Mapping[Any, Sequence[Edge]]) -> Iterator[Any]:
+def nodes_behind(tensor: torch.Tensor, served: Mapping[Any, Sequence[Edge]]) -> Iterator[Any]:
     """The nodes to which a gradient comes, even one of zeros, and not None."""
-    pending, seen = [(root, True)], set()
+    pending, seen = [(tensor.grad_fn, True)], set()
     while pending:
         node, has_gradient = visit = pending.pop()
         if node is None or visit in seen:
@@ -35,7 +35,7 @@ def leaves_behind(
     """Those whose `.grad` the tensor's backward pass would set."""
     if tensor.grad_fn is None:
         return [tensor] if tensor.requires_grad else []
-    nodes = _flows(tensor.grad_fn, served or {})
+    nodes = nodes_behind(tensor, served or {})
     leaves = (n.variable for n in nodes if isinstance(n, torch._C._functions.AccumulateGrad))
     return [leaf for leaf in leaves if leaf.requires_grad]
 
@@ -44,7 +44,7 @@ def check_saved_tensors(loss: torch.Tensor, values: Values, problems: Problems) 
     """Eager's backward pass would read what was written through `.data` after a tensor's use."""
     memories = (values.alias_of(tensor).memory for tensor in values.tensors)
     changed = {memory for memory in memories if memory.is_exposed and memory.writes}
-    for node in _flows(loss.grad_fn, {}) if changed else ():
+    for node in nodes_behind(loss, {}) if changed else ():
         for name in (n for n in dir(node) if n.startswith("_saved_") or n == "saved_tensors"):
             saved = []
             # Eager itself refuses a write that it has noticed.

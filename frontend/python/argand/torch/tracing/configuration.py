@@ -11,8 +11,7 @@ from torch.autograd.graph import save_on_cpu, saved_tensors_hooks
 from torch.nn.modules import transformer
 from torch.utils import checkpoint
 
-from argand import _graph as g
-
+from .checkpoints import Checkpoints
 from .node_hooks import probe
 from .problems import Problems
 from .replacements import Replacing
@@ -40,7 +39,7 @@ def _announce_compiling(undo: ExitStack) -> None:
     undo.enter_context(replaced(torch.compiler, "is_compiling", is_compiling))
 
 
-def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -> None:
+def configure_pytorch(undo: ExitStack, checkpoints: Checkpoints, problems: Problems) -> None:
     """For this thread, until `undo` closes."""
     _announce_compiling(undo)
     undo.enter_context(in_custom_backward(Replacing))
@@ -49,30 +48,24 @@ def configure_pytorch(undo: ExitStack, program: g.Program, problems: Problems) -
     torch.clear_autocast_cache()
     undo.callback(torch.clear_autocast_cache)
 
-    # A checkpoint runs once, and only marks its operations. The compiler repeats them.
-    starts: list[g.Tensor] = []
-
-    def begin_checkpoint() -> None:
-        starts.append(program.full(g.DType.bool, [], 0))
-
     def enter_hooks(hooks: saved_tensors_hooks) -> None:
         if isinstance(hooks, checkpoint._checkpoint_hook):
-            begin_checkpoint()
+            checkpoints.begin()
         elif not isinstance(hooks, save_on_cpu):
             problems.add(_SAVED_HOOK)
 
     def exit_hooks(hooks: saved_tensors_hooks, *_: Any) -> None:
         if isinstance(hooks, checkpoint._checkpoint_hook):
-            g.recompute_since(starts.pop())
+            checkpoints.end()
 
     def run_reentrant(function: Callable[..., Any], _: bool, *args: Any) -> Any:
         recorded = torch.is_grad_enabled() and any(t.requires_grad for t in tensors_in(args))
-        begin_checkpoint()
+        checkpoints.begin()
         try:
             with torch.set_grad_enabled(recorded):
                 return function(*args)
         finally:
-            g.recompute_since(starts.pop())
+            checkpoints.end()
 
     def mark_dirty(context: Any, *tensors: torch.Tensor) -> None:
         if any(tensor._is_view() for tensor in tensors):

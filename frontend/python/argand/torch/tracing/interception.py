@@ -7,9 +7,8 @@ from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.overrides import TorchFunctionMode
 
 from .configuration import HOOK
-from .constants import Constants
 from .problems import Problems
-from .recorder import READS_VALUE
+from .recorder import READS_VALUE, Recorder
 from .replacements import REPLACED
 from .tensors import NO_MEMORY, is_computed, subclass_refusal, tensors_in
 from .values import Values
@@ -34,8 +33,9 @@ _DATA = _Tensor.data.__get__
 
 
 class Interceptor(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, values: Values, constants: Constants, problems: Problems) -> None:
-        self._values, self._constants, self._problems = values, constants, problems
+    def __init__(self, values: Values, recorder: Recorder, problems: Problems) -> None:
+        self._values, self._problems = values, problems
+        self._constants, self._checkpoints = recorder.constants, recorder.checkpoints
         # The tensors from outside that PyTorch was handed, if only to ask for a shape, by id.
         self.inspected: dict[int, torch.Tensor] = {}
         # Those whose `requires_grad` the code has set, with its first value.
@@ -61,6 +61,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
             return self._set_requires_grad(function, args, kwargs)
         if function is _Tensor.__deepcopy__:
             return args[0].detach().clone().requires_grad_(args[0].requires_grad)
+        if function is torch.autograd.grad:
+            self._checkpoints.note_inner_gradient()
         self._values.sees_strides |= function in _SHOW_STRIDES
         self._values.sees_offsets |= function is _Tensor.storage_offset
         result = REPLACED.get(function, function)(*args, **kwargs)

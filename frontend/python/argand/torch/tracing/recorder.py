@@ -12,6 +12,7 @@ from argand import _graph as g
 
 from . import schemas
 from .aliases import Alias, with_gradient_of
+from .checkpoints import Checkpoints
 from .constants import Constants
 from .custom_functions import CustomFunctions
 from .ops.checks import check_out_form
@@ -52,6 +53,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._values, self._problems = values, problems
         self.functions = CustomFunctions(values, problems, self.as_user_code)
         self.constants = Constants(values)
+        self.checkpoints = Checkpoints(values, problems)
+        self._has_written_outside = False
         self._notes: dict[g.Tensor, Any] = {}
         # The operations whose decompositions are running. Autograd sees only the first.
         self._decomposing: list[Op] = []
@@ -84,7 +87,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not self._decomposing:
             g.set_line(*user_line())
         with torch._C.DisableTorchFunction():
-            return self._record(op, args, kwargs or {})
+            results = self._record(op, args, kwargs or {})
+            if self._has_written_outside and not self._decomposing:
+                self._has_written_outside = False
+                if self.checkpoints.is_open():
+                    self.checkpoints.note_update(op, args, kwargs or {})
+            return results
 
     def _record(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
         name = name_of(op)
@@ -260,6 +268,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             value = with_gradient_of(value, alias.read())
         alias.write(value)
         alias.memory.line = user_line()
+        self._has_written_outside |= alias.memory.owner is not None
         alias.memory.nodes_before_write = torch.autograd._get_sequence_nr()
         # `contiguous` and `reshape` give a copy or a view, by the strides.
         self._values.sees_strides |= alias.memory.varies and not self._decomposing

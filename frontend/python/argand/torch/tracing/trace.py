@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from argand import _graph as g
 
-from .autograd_graph import check_saved_tensors, leaves_behind
+from .autograd_graph import check_saved_tensors, leaves_behind, nodes_behind
 from .configuration import configure_pytorch
 from .interception import Interceptor
 from .problems import Problems, TraceError
@@ -39,7 +39,7 @@ class Trace:
         self.problems = Problems()
         self.values = Values(program, capture, self.problems)
         self._recorder = Recorder(self.values, self.problems)
-        self._interceptor = Interceptor(self.values, self._recorder.constants, self.problems)
+        self._interceptor = Interceptor(self.values, self._recorder, self.problems)
         self._undo: ExitStack | None = None
         self.inspected = self._interceptor.inspected
         # The tensors from outside whose `requires_grad` the code has changed, which is undone.
@@ -49,7 +49,7 @@ class Trace:
         with ExitStack() as undo:
             undo.enter_context(ONE_AT_A_TIME)
             undo.callback(g.set_line, None)
-            configure_pytorch(undo, self.values.program, self.problems)
+            configure_pytorch(undo, self._recorder.checkpoints, self.problems)
             undo.callback(self._restore_flags)
             undo.callback(self.values.restore_leaves)
             undo.enter_context(torch._C._ExcludeDispatchKeyGuard(FLAG_KEYS))
@@ -87,7 +87,9 @@ class Trace:
         self.value_of(loss)
         with torch._C.DisableTorchFunction():
             check_saved_tensors(loss, self.values, self.problems)
-            return leaves_behind(loss, self._recorder.functions.served)
+            served = self._recorder.functions.served
+            self._recorder.checkpoints.update_again(list(nodes_behind(loss, served)))
+            return leaves_behind(loss, served)
 
     @contextmanager
     def suspended(self) -> Iterator[None]:

@@ -138,7 +138,7 @@ class PyTorchCalls:
     def is_operation(self, function: Any, operands: Sequence[Any]) -> bool:
         """Whether the tracer sees all that the call does with these tensors and constants."""
         if is_a(function, types.FunctionType):
-            return package_of(function.__globals__.get("__name__")) == "torch"
+            return package_of(function.__globals__.get("__name__")) in ("torch", "argand")
         owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
         is_method = owner is torch._C.TensorBase
         is_bound = is_a(owner, torch.Tensor) and function.__name__ not in _METHODS_WITH_RULES

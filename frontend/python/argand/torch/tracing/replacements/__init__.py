@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from . import layers, norms, recurrent
+from . import checks, layers, norms, recurrent
 
-REPLACED: dict[Any, Callable[..., Any]] = {F.glu: layers.glu}
+REPLACED: dict[Any, Callable[..., Any]] = {F.glu: layers.glu, **checks.CHECKED_CALLS}
 
 
 class Replacing(TorchFunctionMode):  # type: ignore[misc]
