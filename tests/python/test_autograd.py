@@ -179,6 +179,46 @@ def test_a_running_total_may_keep_its_history() -> None:
     Twins(model, loss_fn=loss_fn).check(steps=2)
 
 
+class Quintupling(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.mark_dirty(x)
+        return x.mul_(2)
+
+    backward = staticmethod(lambda context, gradient: gradient * 5)
+
+
+def slope_of_a_phase(x: Tensor) -> Tensor:
+    (slope,) = torch.autograd.grad((x * 1j + 1).exp().real.sum(), x, create_graph=True)
+    return slope
+
+
+def masked_tangent(x: Tensor) -> Tensor:
+    mask = torch.tensor([0, -torch.inf], dtype=x.dtype)
+    return torch.func.jvp(lambda v: ((v + mask) * x.detach().exp()).exp(), (x,), (x,))[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: Quintupling.apply(x[None] @ x),
+        lambda x: Quintupling.apply(nn.functional.linear(x[0], x)),
+        slope_of_a_phase,
+        masked_tangent,
+    ],
+)
+def test_what_autograd_does_by_itself(function: Callable[[Tensor], Tensor]) -> None:
+    x = torch.randn(2, 2, dtype=torch.float64, requires_grad=True)
+    value, gradients = value_and_grad(lambda x: function(x).sum())(x)
+    expected = function(x).sum()
+    assert_close((value, gradients), (expected, torch.autograd.grad(expected, x)))
+
+
+def test_a_write_through_an_expanded_tensor_is_refused() -> None:
+    with pytest.raises(TraceError, match="elements share memory"):
+        step_of(lambda x: (x + 1).expand(2, 2)[0].add_(1).sum(), torch.ones(1, 2))
+
+
 def test_a_global_optimizer_hook_is_refused() -> None:
     twins = Twins()
     with register_optimizer_step_post_hook(print), pytest.raises(TraceError, match="step hook"):

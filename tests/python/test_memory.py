@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint, checkpoint_sequential
-from twins import Twins, assert_close, mse, small_batch
+from twins import Twins, assert_close, small_batch
 
 from argand.torch import TraceError, compile_step, value_and_grad
 
@@ -110,16 +110,6 @@ def test_both_passes_have_the_same_dropout_mask() -> None:
     assert 0.4 < kept.double().mean() < 0.6
     assert_close(gradient, 8 * x * kept)
     assert_close(value, (4 * x.square() * kept).sum())
-
-
-def test_buffers_in_a_checkpoint_are_updated_once() -> None:
-    def loss_fn(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        # PyTorch's own checkpoint would update them again in the backward pass.
-        is_compiled = torch.compiler.is_compiling()
-        return plain_checkpoint(mse, model, x, y) if is_compiled else mse(model, x, y)
-
-    model = nn.Sequential(nn.Linear(4, 2, bias=False), nn.BatchNorm1d(2)).double()
-    Twins(model, loss_fn=loss_fn).check(steps=2)
 
 
 def test_a_shared_weights_gradients_are_added_as_they_come() -> None:

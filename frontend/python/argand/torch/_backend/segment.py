@@ -172,14 +172,16 @@ class Segment:
         # The plan rules these out, unless a real tensor has other strides than it foresaw.
         owners = [tape.owner_of(tape.slot_of(x)) for x in (*operands, *results)]
         if len(set(owners)) < len(owners):
+            warn_of_pytorch("its results share memory in a way that was not foreseen")
             return None
         try:
             return _Pass(tape, steps, operands, operands, results, is_backward=False)
         except NEEDS_VALUES as error:
             warn_of_pytorch(f"its backward pass calls {error.func}, which needs a tensor's values")
             return None
-        except RuntimeError:
-            # There is no backward pass to compile, say after a write to a tensor that it needs.
+        except RuntimeError as error:
+            # Such as after a write to a tensor that it needs.
+            warn_of_pytorch(f"it has no backward pass: {error}")
             return None
 
 

@@ -14,14 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from argand.torch.tracing import TraceError
 from argand.torch.tracing.registry import Op, name_of
-from argand.torch.tracing.schemas import functional_form
+from argand.torch.tracing.schemas import ZERO_FACTORS, functional_form
 from argand.torch.tracing.tensors import map_tensors, tensors_in
 
 from .forms import Form, faking, memory_of, new_fake_mode
 
 aten = torch.ops.aten
-# How many of the first arguments make the result 0, even beside an infinity, if one is AD's zero.
-_ZERO_FACTORS = {aten.mul.Tensor: 2, aten.div.Tensor: 1}
 
 
 class Slot(int):
@@ -128,7 +126,7 @@ class Tape(TorchDispatchMode):  # type: ignore[misc]
         result = (aten.zeros.default if is_zero else op)(*args, **kwargs)
         made = tensors_in(result)
         with torch._C.DisableTorchFunction():
-            factors = tensors_in(args[: _ZERO_FACTORS.get(op, 0)])
+            factors = tensors_in(args[: ZERO_FACTORS.get(op, 0)])
             if is_zero or any(memory_of(x) in self._zeros for x in factors):
                 self._zeros.add(memory_of(result))
                 options = {"dtype": result.dtype, "device": result.device}

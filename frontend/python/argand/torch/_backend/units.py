@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from argand.torch.tracing import TraceError
 from argand.torch.tracing.registry import name_of
+from argand.torch.tracing.tensors import repeats_elements
 
 from .forms import Form, Linked, faking, memory_of, new_fake_mode
 from .rewrites import is_opaque, name_of_target
@@ -176,7 +177,7 @@ class Analysis:
             self._slots[id(value)], self.memories[slot] = slot, memory_of(value)
             if not value.is_leaf:
                 self._with_history.add(memory_of(value))
-            if _may_repeat(value):
+            if repeats_elements(value):
                 self._repeating.add(memory_of(value))
         return slot
 
@@ -190,16 +191,6 @@ def _fake_of(x: torch.Tensor, size: int, offset: int) -> torch.Tensor:
         return fake.requires_grad_(x.requires_grad)
     with torch.enable_grad():
         return Linked.apply(form.empty().requires_grad_(), fake)
-
-
-def _may_repeat(x: torch.Tensor) -> bool:
-    """As after `expand` or `unfold`."""
-    reach = 0
-    for stride, size in sorted(zip(x.stride(), x.shape, strict=True)):
-        if size > 1 and stride <= reach:
-            return bool(x.numel())
-        reach += (size - 1) * stride
-    return False
 
 
 def _identity(x: torch.Tensor) -> tuple[Form, bool, int]:

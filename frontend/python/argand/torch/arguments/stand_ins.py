@@ -179,9 +179,11 @@ class Arguments:
 
     def _loosen_pattern(self, trace: Trace) -> None:
         used = {*self._used, *trace.inspected, *map(id, trace.values.tensors)}
-        for key, known in (*self.inputs.items(), *self.containers.items()):
-            if known.pattern is not None:
-                known.pattern.is_read = key in used
+        for key, known in self.containers.items():
+            known.pattern.is_read = key in used
+        for key, each in self.inputs.items():
+            if each.pattern is not None:
+                each.pattern.is_read = key in used
         self.pattern.spread_reads()
 
     def _groups_for(self, read: list[int], written: set[int], flipped: set[int]) -> sharing.Groups:

@@ -138,7 +138,7 @@ class Keeping:
         roots: dict[Memory, Any] = {}
         for key, (_, name, node) in self.tensors.items():
             alias, owner = aliases[key], aliases[key].memory.owner
-            root = alias.root()
+            root = alias.chain()[-1]
             position = self._arguments.positions.get(id(owner))
             if position is not None and self._arguments.leaves[position].dtype != root.meta.dtype:
                 owner = None

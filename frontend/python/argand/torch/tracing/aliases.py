@@ -53,6 +53,8 @@ class Memory:
     is_exposed: bool = False
     # Whether it depends on the batch, on a trained parameter or on chance.
     varies: bool = False
+    # Forward-mode AD's stand-in for a missing tangent, which makes a product zero even with NaN.
+    is_missing_tangent: bool = False
 
 
 class Alias:
@@ -85,11 +87,12 @@ class Alias:
         alias.undecided = True
         return alias
 
-    def root(self) -> "Alias":
-        alias = self
-        while alias.parent is not None:
-            alias = alias.parent
-        return alias
+    def chain(self) -> list["Alias"]:
+        """From itself up to the root."""
+        aliases = [self]
+        while (parent := aliases[-1].parent) is not None:
+            aliases.append(parent)
+        return aliases
 
     def is_detached(self) -> bool:
         return self.parent is not None and (self.view is None or self.parent.is_detached())

@@ -47,14 +47,17 @@ class CustomFunctions:
             return self._values.stopped(alias.read())
         written = alias.memory.writes > 0
         # After a write, asking a view for its grad_fn makes autograd replay the view.
-        if alias.view is None if written else isinstance(tensor, TracedTensor):
+        if not tensor._is_view() if written else isinstance(tensor, TracedTensor):
             node = tensor.grad_fn
             if isinstance(node, BackwardCFunction) and alias.custom is not node:
                 value = self._outputs_of(node).get(tensor.output_nr)
                 if value is not None:
                     # The views of a tensor that the function changed must follow it.
-                    alias.memory.writes += written
-                    alias.redefine(value)
+                    if written and alias.view is not None:
+                        alias.write(value)
+                    else:
+                        alias.memory.writes += written
+                        alias.redefine(value)
                     alias.custom = node
         return alias.read()
 

@@ -22,7 +22,7 @@ _REFUSED = {
     _Tensor.register_post_accumulate_grad_hook: HOOK,
     _Tensor.data.__set__: "assigning to `.data` is not supported: use `.data.copy_()`",
 }
-_EXPORTS = {_Tensor.tolist, _Tensor.numpy, _Tensor.__array__, _Tensor.__repr__}
+_EXPORTS = {_Tensor.tolist, _Tensor.numpy, _Tensor.__array__, _Tensor.__repr__, _Tensor.__format__}
 _SET_REQUIRES_GRAD = {_Tensor.requires_grad_, _Tensor.requires_grad.__set__}
 _SET_REQUIRES_GRAD |= {_Tensor.detach_, torch.detach_}
 _NEED_MEMORY = {_Tensor.apply_, _Tensor.map_, _Tensor.map2_, _Tensor.share_memory_}

@@ -104,6 +104,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._reshape_in_place(op, args, kwargs)
         if schemas.is_in_place(op) or schemas.outs_of(op):
             return self._store(op, args, kwargs)
+        if op.is_view and not isinstance(args[0], torch.Tensor):
+            # A formula conjugates a Python number that autograd has saved as a tensor.
+            with no_dispatch():
+                wide = torch.complex128 if isinstance(args[0], complex) else torch.float64
+                number = torch.tensor(args[0], dtype=wide, device="cpu")
+            args = (self._literal(number), *args[1:])
         if op is aten.detach.default:
             alias = self._values.alias_of(args[0]).detached()
             results = self._values.tensor_for(alias, args[0].device)
@@ -111,10 +117,20 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = self._view(op, args, kwargs)
         else:
             results = self._compute(op, args, kwargs)
+            self._keep_tangents_missing(op, args, results)
         if not self._decomposing:
             self.constants.record(op, args, kwargs, results)
             self._note_sources(op, (args, kwargs), results)
         return results
+
+    def _keep_tangents_missing(self, op: Op, args: Any, result: Any) -> None:
+        factors = tensors_in(args[: schemas.ZERO_FACTORS.get(op, 0)])
+        memories = (self._values.alias_of(factor).memory for factor in factors)
+        is_zero = any(memory.is_missing_tangent and not memory.writes for memory in memories)
+        if is_zero or op is aten._efficientzerotensor.default:
+            alias = self._values.alias_of(result)
+            alias.redefine(self._values.placeholder(alias.meta))
+            alias.memory.is_missing_tangent = True
 
     def _note_sources(self, op: Op, operands: Any, results: Any) -> None:
         is_random = torch.Tag.nondeterministic_seeded in op.tags
@@ -246,8 +262,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
                         f"a {result.dtype} result of shape {tuple(result.shape)}"
                     )
-                if repeats_elements(target) and not self._decomposing:
-                    self._refuse(op, "writes to an expanded tensor: clone it first")
+                chain = self._values.alias_of(target).chain()
+                if not self._decomposing and any(repeats_elements(x.meta) for x in chain):
+                    self._refuse(op, "writes to a tensor whose elements share memory: clone it")
                 self._write(target, self._values.alias_of(result).read(), recorded)
                 self.constants.copy(result, target)
                 self._note_sources(op, result, target)

@@ -12,6 +12,8 @@ from .registry import DECOMPOSITIONS, Op, find, name_of
 from .tensors import tensors_in
 
 _META = torch.device("meta")
+# How many of the first arguments make the result 0, even beside an infinity, if one is AD's zero.
+ZERO_FACTORS = {torch.ops.aten.mul.Tensor: 2, torch.ops.aten.div.Tensor: 1}
 
 
 @functools.cache

@@ -108,8 +108,13 @@ def span_of(tensor: torch.Tensor) -> int:
 
 
 def repeats_elements(tensor: torch.Tensor) -> bool:
-    """As one that is expanded does."""
-    return any(n > 1 and s == 0 for n, s in zip(tensor.shape, tensor.stride(), strict=True))
+    """Whether two of them may lie at one address, as after `expand` or `unfold`."""
+    reach = 0
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return bool(tensor.numel() > 0)
+        reach += (size - 1) * stride
+    return False
 
 
 def bytes_of(tensor: torch.Tensor) -> bytes:
