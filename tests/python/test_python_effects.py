@@ -334,6 +334,16 @@ def test_no_folder_turns_a_guard_off(tmp_path: Any, monkeypatch: pytest.MonkeyPa
     twins.check()
 
 
+def test_code_behind_pytorchs_decorators_is_followed() -> None:
+    @torch.no_grad()
+    def scale(model: nn.Module, options: dict[str, float] = {"gain": 1.0}) -> Tensor:  # noqa: B006
+        return model[0].weight.abs().sum() * options["gain"]
+
+    twins = Twins(loss_fn=lambda model, x, y: mse(model, x, y) * scale(model))
+    scale.__wrapped__.__defaults__[0]["gain"] = 2.0
+    twins.check()
+
+
 def test_attributes_of_tensors() -> None:
     def loss_fn(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         return mse(model, x, y) * getattr(x, "gain", 1.0) * table.gain

@@ -211,8 +211,11 @@ class Calls:
         return None, args
 
     def _name_of(self, function: Any, receiver: Any) -> tuple[str, str]:
-        """The module whose C code runs, and the function's name there."""
+        """The module whose code runs, and the function's name there."""
         name = getattr(function, "__name__", type(function).__name__)
+        if is_a(function, types.FunctionType):
+            # A decorator's wrapper has the `__module__` of what it wraps.
+            return str(function.__globals__.get("__name__")), name
         if is_a(function, type):
             owner = self._objects.native_base(function) or function
         elif is_a(receiver, type):

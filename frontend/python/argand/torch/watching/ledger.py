@@ -193,7 +193,16 @@ class Ledger:
             change.place.put(change.old)
         for watched in self._watched.values():
             changes += self._undo_in(watched)
-        return [c for c in changes if not (c.was_read and _runtime.is_same(c.old, c.new))]
+        real = []
+        for change in changes:
+            place = change.place
+            if not _runtime.is_same(change.old, change.new):
+                real.append(change)
+            elif isinstance(place, (Item, Attribute)):
+                # It was set back, as by eval() and train(). A guard spares each call the effect.
+                kind = GuardKind.ITEM if isinstance(place, Item) else GuardKind.ATTRIBUTE
+                self.read(kind, place.subject, place.key, place.label)
+        return real
 
     def forget(self, place: Place) -> None:
         """Leaves it to the caller to guard the value."""
@@ -254,7 +263,8 @@ class Ledger:
         if outer.is_namespace:
             return f"{outer.label}.{key}".removeprefix(".")
         is_plain = type(key) in ATOMS or (type(key) is tuple and {*map(type, key)} <= ATOMS)
-        return f"{outer.label}[{repr(key) if is_plain else type(key).__name__}]"
+        cls = key if is_a(key, type) else type(key)
+        return f"{outer.label}[{repr(key) if is_plain else cls.__name__}]"
 
 
 def _index(container: Any, key: Any) -> Any:
