@@ -7,6 +7,7 @@ Fails if Argand's grows more than eager PyTorch's.
 import multiprocessing
 import resource
 import sys
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -27,6 +28,7 @@ def peak_bytes() -> int:
 
 def growth(is_compiled: bool) -> int:
     """Of the peak resident memory, after the shortest length."""
+    warnings.simplefilter("ignore", argand.torch.RecompileWarning)
     layers = (layer for _ in range(4) for layer in (nn.Linear(256, 256), nn.GELU()))
     model = nn.Sequential(*layers)
     optimizer = torch.optim.Adam(model.parameters())

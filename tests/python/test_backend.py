@@ -35,9 +35,9 @@ def programs(monkeypatch: pytest.MonkeyPatch) -> list[list[str]]:
     found: list[list[str]] = []
     record = Program._record
 
-    def noting(program: Program, batch: Any) -> Any:
+    def noting(program: Program, *arguments: Any) -> Any:
         found.append([step.op.overloadpacket.__name__ for step in program._steps])
-        return record(program, batch)
+        return record(program, *arguments)
 
     monkeypatch.setattr(Program, "_record", noting)
     return found

@@ -434,6 +434,16 @@ def test_pythons_own_rules_hold_for_numbers() -> None:
     assert traces(twins.step) == 3
 
 
+def test_numbers_raise_what_python_and_pytorch_raise() -> None:
+    def loss_fn(model: nn.Module, x: Tensor, n: int) -> Tensor:
+        return model(x).sum() * (x.long() ** n).sum() * (6 // n)
+
+    step = compile_step(nn.Linear(2, 1), None, loss_fn, (x := torch.ones(2), 2))
+    for n, error in ((0, ZeroDivisionError), (-1, RuntimeError)):
+        with pytest.raises(error):
+            step(x, n)
+
+
 def test_an_export_refuses_what_changes_from_call_to_call(tmp_path: Any) -> None:
     state = {"n": 0}
 

@@ -48,6 +48,9 @@ class Numbers:
         # A narrow type would round or wrap the number where PyTorch does not.
         if dtype.itemsize < (4 if dtype.is_floating_point else 8):
             return None
+        # As the power of an integer, a negative number is an error where a tensor is not.
+        if dtype == torch.int64 and not self._export and live < 0:  # type: ignore[operator]
+            return None
         wide = self._number_at(position)
         return None if wide is None else wide.to(beside[0].device, dtype)
 
