@@ -89,6 +89,14 @@ def test_gradients_leave_through_the_batch_and_for_other_parameters() -> None:
     assert_close(run(compile_step), run(lambda *given: lambda *b: eager_step(*given[:3], *b)))
 
 
+def test_a_leaf_keeps_its_own_dtype_under_a_precision() -> None:
+    gain, model = torch.tensor(2.0, requires_grad=True), nn.Linear(1, 1)
+    step = compile_step(model, None, lambda m: m.bias.sum() + gain**2, (), precision="64")
+    for _ in range(2):
+        step()
+        assert gain.grad == 4 and gain.grad.dtype == torch.float32
+
+
 def test_a_batch_that_comes_from_a_trained_parameter_is_refused() -> None:
     twins = Twins()
     x, _ = twins.batch

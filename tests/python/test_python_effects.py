@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import datetime
 import functools
+import gc
 import heapq
 import importlib
 import io
@@ -263,6 +264,21 @@ def test_prints_logs_and_warnings_come_on_each_call(capsys: Any, caplog: Any) ->
     assert capsys.readouterr().out == "b=tensor(2.)\nc=tensor(4.)\n"
     assert caplog.messages == ["b", "c"] and traces(step) == 1
     assert_refused(lambda: print(f"{torch.randn(2)}"), "reads a tensor's value")
+
+
+def test_a_stream_is_written_on_each_call_and_housekeeping_passes(tmp_path: Any) -> None:
+    def loss_fn(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        log.write(f"{datetime.timedelta(seconds=len(x))}\n")
+        log.flush()
+        gc.collect(0)
+        torch.cuda.empty_cache()
+        return mse(model, x, y)
+
+    with open(tmp_path / "log", "w") as log:
+        step = compile_step(small_model(), None, loss_fn, small_batch())
+        for _ in range(2):
+            step(*small_batch())
+        assert (tmp_path / "log").read_text() == "0:00:05\n" * 2
 
 
 def test_changes_to_the_batchs_containers_reach_the_caller() -> None:

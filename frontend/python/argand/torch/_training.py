@@ -18,6 +18,7 @@ from argand.torch._guards import guard
 from argand.torch._held import Export, Held
 from argand.torch._names import ClosureNames
 from argand.torch._optimizer_state import OptimizerState, OptimizerUpdate
+from argand.torch._precision import working_dtype
 from argand.torch._ranks import ranks_of
 from argand.torch._recording import Recording
 from argand.torch.arguments.stand_ins import Plan
@@ -98,23 +99,28 @@ class Training:
         if update is not None and self.options.accumulate > 1:
             update.check_accumulation(trained)
 
-        kept = KeptGrads(self._buffers, [*zeroed, *(held.tensor for held in trained)])
         left = self._apply(gradients[: len(trained)], update)
         if recording.for_export:
             for held, gradient in zip(trained, left, strict=True) if update is None else ():
                 recording.output(f"{held.name}.grad", gradient)
             return
-        recording.kept = kept
-        for held, gradient in zip(trained, left, strict=True):
-            kept.add(recording.unused_output_name(f"{held.name}.grad"), held, gradient)
         rest = [pair.gradient for pair in gradients[len(trained) :]] + found[len(xs) :]
         if (count := self.options.accumulate) > 1:
             rest = [gradient / count for gradient in rest]
+        to_held = list(zip(others, rest, strict=False))
+        recording.kept = kept = KeptGrads(self._buffers, [*zeroed, *(h.tensor for h in trained)])
+        for held, gradient in zip(trained, left, strict=True):
+            dtype = working_dtype(held.tensor.dtype, self.options.precision)
+            if (held.tensor.device, held.tensor.dtype) == (recording.device, dtype):
+                kept.add(recording.unused_output_name(f"{held.name}.grad"), held, gradient)
+            else:
+                # Kernels cannot write it, so it is set to None and then given its gradient.
+                to_held.append((held, gradient))
         positions: Any = map(recording.position_of, inputs)
         is_used = update is not None or self.options.clip_grad_norm is not None
         send_back(
             recording,
-            list(zip(others, rest, strict=False)),
+            to_held,
             list(zip(positions, rest[len(others) :], strict=True)),
             too_late_for=zeroed if is_used else (),
         )

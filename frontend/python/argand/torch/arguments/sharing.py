@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from argand.torch.tracing import Trace
+from argand.torch.tracing.interception import NO_RETAINED_GRAD
 from argand.torch.tracing.problems import refusal
 from argand.torch.tracing.tensors import repeats_elements, span_of
 
@@ -107,6 +108,8 @@ class Group:
         self._writes = trace.values.alias_of(memory).memory.writes
 
     def write_back(self, trace: Trace) -> None:
+        if any(view.retains_grad for view in self.views.values()):
+            raise refusal(NO_RETAINED_GRAD)
         if (
             self._memory is None
             or trace.values.alias_of(self._memory).memory.writes == self._writes

@@ -15,6 +15,7 @@ from .values import Values
 
 _Tensor: Any = torch.Tensor
 _BACKWARD = "`backward()` belongs to the step: within the loss, use torch.autograd.grad"
+NO_RETAINED_GRAD = "a tensor from outside would get no `.grad` here: use torch.autograd.grad"
 _REFUSED = {
     _Tensor.backward: _BACKWARD,
     torch.autograd.backward: _BACKWARD,
@@ -59,6 +60,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
             raise self._problems.error(f"{function.__name__} is not supported: {NO_MEMORY}")
         if function in _SET_REQUIRES_GRAD and not is_functorch_wrapped_tensor(args[0]):
             return self._set_requires_grad(function, args, kwargs)
+        if function is _Tensor.retain_grad and not (is_computed(args[0]) or args[0].is_leaf):
+            raise self._problems.error(NO_RETAINED_GRAD)
         if function is _Tensor.__deepcopy__:
             return args[0].detach().clone().requires_grad_(args[0].requires_grad)
         if function is torch.autograd.grad:

@@ -6,6 +6,7 @@ Such a function is known to depend only on its arguments, or has a rule here, or
 import collections
 import contextvars
 import functools
+import io
 import itertools
 import logging
 import operator
@@ -38,12 +39,12 @@ _PURE_MODULES = (
     *("types.", "typing.", "_typing.", "re.", "_sre.", "_struct.", "_string.", "_codecs."),
     *("unicodedata.", "decimal.", "_decimal.", "_statistics.", "_json.", "_hashlib.", "_opcode."),
     *("array.", "binascii.", "zlib.", "weakref.", "_weakref.", "_contextvars.", "_thread.", "sys."),
-    *("_ast.", "ast.", "numpy.", "scipy.", "optree."),
+    *("_ast.", "ast.", "datetime.", "_datetime.", "numpy.", "scipy.", "optree."),
 )
 _IMPURE_MODULES = ("numpy.random.", "scipy.stats.")
 _IMPURE_NAMES = {"input", "breakpoint", "fromfile", "tofile", "_load_from_filelike", "settrace"}
 _IMPURE_NAMES |= {"start_new_thread", "start_joinable_thread", "now", "today", "utcnow"}
-_PURE_NAMES = {"posix.fspath", "_io.StringIO", "_io.BytesIO"}
+_PURE_NAMES = {"posix.fspath", "gc.collect", "_io.StringIO", "_io.BytesIO"}
 
 # These look only at an object's class or identity, or keep it for later.
 _INERT = {isinstance, issubclass, callable, id, super, property, staticmethod, classmethod}
@@ -63,6 +64,7 @@ _READ_ATTRIBUTES |= {"__get__", "format_map"}
 _ARITHMETIC = {abs, min, max, pow, round, float, int, complex}
 
 _LEVELS = "debug", "info", "warning", "error", "exception", "critical", "log"
+_WRITES = ("write", "flush")
 _OUTPUT = {print, warnings.warn}
 _OUTPUT |= {getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS}
 
@@ -161,6 +163,8 @@ class Calls:
             return self._pytorch.call(function, name, args, kwargs)
         elif is_a(receiver, CONTAINERS):
             self._note_method(receiver, name, operands, kwargs)
+        elif is_a(receiver, io.IOBase) and name in _WRITES and self._ledger.is_outer(receiver):
+            return self._defer(function, args, kwargs)
         elif is_a(receiver, contextvars.ContextVar) and name == "get":
             # One that the trace has set is checked at its end.
             self._read_result(functools.partial(receiver.get, ABSENT), receiver, "value")

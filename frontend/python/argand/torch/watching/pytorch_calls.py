@@ -63,7 +63,10 @@ _NOT_SETTINGS = {
 
 
 def _reason_against(function: Any) -> str | None:
-    if getattr(function, "__module__", None) == "torch.cuda.memory":
+    if (
+        getattr(function, "__module__", None) == "torch.cuda.memory"
+        and function is not torch.cuda.empty_cache
+    ):
         return "the step's own use of memory comes later: call it between steps"
     return _REFUSED.get(inspect.unwrap(function) if hasattr(function, "__globals__") else function)
 
