@@ -222,6 +222,13 @@ def test_what_autograd_does_by_itself(function: Callable[[Tensor], Tensor]) -> N
     assert_close((value, gradients), (expected, torch.autograd.grad(expected, x)))
 
 
+def test_a_write_that_overlaps_its_own_source_is_refused() -> None:
+    x = torch.arange(4.0).view(2, 2)
+    assert step_of(lambda x: x[:, 0].add_(x[:, 1]).mul_(x[:, 0]).sum(), x)(x) == 1 + 25
+    with pytest.raises(TraceError, match="overlaps its own source"):
+        step_of(lambda x: x.sub_(x[:, :1]).sum(), x)
+
+
 def test_a_write_through_an_expanded_tensor_is_refused() -> None:
     with pytest.raises(TraceError, match="elements share memory"):
         step_of(lambda x: (x + 1).expand(2, 2)[0].add_(1).sum(), torch.ones(1, 2))

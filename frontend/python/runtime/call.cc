@@ -178,12 +178,6 @@ absl::Status Call::Replay(const Transfers& transfers) {
   return status;
 }
 
-void Call::KeepOutput(const std::string& name, nb::handle tensor) {
-  const BorrowedBuffer memory =
-      TensorView(tensor, Access::kWrite).Borrow(step_->state->device.options, name);
-  Check(WithoutGil([&] { return step_->step->BindOutput(name, memory); }));
-}
-
 nb::list Call::Run(const nb::list& arguments) {
   if (arguments.size() != argument_count_) {
     Raise(InvalidArgument("expected ", argument_count_, " arguments, but got ", arguments.size()));

@@ -26,9 +26,6 @@ class Call {
        const std::map<std::string, SettingSource>& settings, nanobind::callable conform,
        std::optional<nanobind::callable> stream);
 
-  // Makes all later replays write this output into the tensor, which the caller keeps alive.
-  void KeepOutput(const std::string& name, nanobind::handle tensor);
-
   // Arguments are tensors or, for 0-d inputs, numbers. The replay runs without the GIL. A GPU's
   // is only queued, so the bad index that it raises may be an earlier call's.
   nanobind::list Run(const nanobind::list& arguments);

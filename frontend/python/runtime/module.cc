@@ -132,13 +132,15 @@ void BindState(nb::module_& m) {
       .def(nb::init<const DeviceHandle&>(), "device"_a)
       .def(
           "bind",
-          [](StateHandle& self, const std::string& name, nb::handle tensor, bool written) {
+          [](StateHandle& self, const std::string& name, nb::handle tensor, bool written,
+             bool keep) {
             const TensorView view(tensor, written ? Access::kWrite : Access::kRead);
             const BorrowedBuffer memory = view.Borrow(self.device.options, name);
             Check(WithoutGil([&] { return self.state->Bind(name, memory); }));
-            self.lenders[name] = nb::borrow(tensor);
+            self.lenders[name] = keep ? nb::borrow(tensor) : nb::none();
           },
-          "name"_a, "tensor"_a, "written"_a = true, "Borrows the tensor's memory, and keeps it.")
+          "name"_a, "tensor"_a, "written"_a = true, "keep"_a = true,
+          "Borrows the tensor's memory. Unless this is to `keep` the tensor, the caller does.")
       .def(
           "write",
           [](StateHandle& self, const BufferSignature& buffer, nb::handle number) {
@@ -166,7 +168,6 @@ void BindStep(nb::module_& m) {
                     const std::map<std::string, Call::SettingSource>&, nb::callable,
                     std::optional<nb::callable>>(),
            "step"_a, "inputs"_a, "outputs"_a, "settings"_a, "conform"_a, "stream"_a.none())
-      .def("keep_output", &Call::KeepOutput, "name"_a, "tensor"_a)
       .def("run", &Call::Run);
 }
 

@@ -23,7 +23,7 @@ class _Buffer:
 
     def __init__(self, held: Held) -> None:
         parameter, self.description = held.tensor, held.description()
-        stored = parameter.detach().new_empty(held.layout.stored_shape(parameter))
+        stored = parameter.detach().new_zeros(held.layout.stored_shape(parameter))
         self.tensor = parameter.grad = held.layout.logical_view(stored).detach()
         del stored
         users = functools.partial(torch._C._storage_Use_Count, self.tensor.untyped_storage()._cdata)
@@ -57,14 +57,16 @@ class KeptGrads:
     """The gradients that one variant writes, and the parameters that it leaves with None."""
 
     def __init__(self, shared: GradBuffers, zeroed: Sequence[torch.Tensor]) -> None:
-        self.values: dict[str, _graph.Tensor] = {}
         self._shared, self._zeroed, self._token = shared, zeroed, object()
         self._held: dict[str, Held] = {}
 
-    def add(self, name: str, held: Held, gradient: _graph.Tensor) -> None:
-        self.values[name], self._held[name] = _graph.convert(gradient, held.variable.dtype), held
+    def add(self, held: Held, gradient: _graph.Tensor) -> None:
+        """As state, it is written by the optimizer's own kernel, and not by a step that fails."""
+        name, parameter = f"transient.{held.name}.grad", held.variable
+        parameter.program.buffer(name, parameter.dtype, parameter.shape).assign(gradient)
+        self._held[name] = held
 
-    def prepare(self, call: _runtime.Call) -> None:
+    def prepare(self, state: _runtime.State) -> None:
         shared = self._shared
         if shared.user is self._token and shared.guards.first_broken() is None:
             return
@@ -74,7 +76,7 @@ class KeptGrads:
                 buffer = shared.buffers.get(id(held.tensor))
                 if buffer is None or not buffer.is_free_for(held):
                     buffer = shared.buffers[id(held.tensor)] = _Buffer(held)
-                call.keep_output(name, held.layout.stored_view(buffer.tensor))
+                state.bind(name, held.layout.stored_view(buffer.tensor), keep=False)
                 guards += buffer.guards
         reached = {id(held.tensor) for held in self._held.values()}
         for parameter in self._zeroed:
@@ -83,9 +85,24 @@ class KeptGrads:
                 guards.append(guard(GuardKind.ATTRIBUTE, parameter, "grad"))
         shared.user, shared.guards = self._token, _runtime.Guards(guards)
 
-    def abandon(self) -> None:
-        for held in self._held.values():
-            held.tensor.grad = None
+
+def replace_grads(
+    recording: Recording,
+    gradients: Sequence[tuple[Held, _graph.Tensor]],
+    zeroed: Sequence[torch.Tensor],
+) -> None:
+    """With no optimizer's kernel to write them, the gradients are outputs."""
+    outputs = [(h, recording.output(f"{h.name}.grad", g).position) for h, g in gradients]
+    reached = {id(held.tensor) for held, _ in outputs}
+    unreached = [parameter for parameter in zeroed if id(parameter) not in reached]
+
+    def replace(replay: Replay) -> None:
+        for held, position in outputs:
+            held.tensor.grad = held.layout.logical_view(replay.outputs[position]).to(held.tensor)
+        for parameter in unreached:
+            parameter.grad = None
+
+    recording.effects.append(replace)
 
 
 def send_back(

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -22,7 +21,7 @@ from argand.torch.effects.carrying import Carrying, is_counter
 from argand.torch.effects.keeping import Effect, Keeping
 from argand.torch.effects.templates import Node, Output, Path, Replay, Same, Templates
 from argand.torch.tracing import Trace, TraceError
-from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.problems import line_of, refusal
 from argand.torch.tracing.tensors import ESCAPED, StandIn, tensors_in
 from argand.torch.tracing.trace import ONE_AT_A_TIME
 from argand.torch.watching.calls import Deferred
@@ -49,17 +48,6 @@ class Update(Protocol):
 
     def connect(self, buffers: Sequence[_runtime.Buffer], device: torch.device) -> Connection:
         """Finds or makes the tensors for the state that it declared."""
-
-
-class KeptOutputs(Protocol):
-    """Outputs that go to the same tensors on each call."""
-
-    values: dict[str, _graph.Tensor]
-
-    def prepare(self, call: _runtime.Call) -> None: ...
-
-    def abandon(self) -> None:
-        """The replay has failed."""
 
 
 class LiveValueRejected(Exception):
@@ -94,7 +82,8 @@ class Recording:
         # For a held tensor that each call replaces, the name of the output that does so.
         self.successors: dict[int, str] = {}
         self.outputs: dict[str, _graph.Tensor] = {}
-        self.kept: KeptOutputs | None = None
+        # May bind state that the connection leaves out.
+        self.before_replay: Callable[[_runtime.State], None] | None = None
         self.guards: list[Guard] = []
         # Each runs before a replay, on the values of the tape, and may refuse it.
         self.checks: list[Callable[[list[Any]], None]] = []
@@ -195,13 +184,10 @@ class Recording:
         return self._trace.value_of(tensor) if known is None else known
 
     def output(self, name: str, value: _graph.Tensor) -> Output:
-        self.outputs[self.unused_output_name(name)] = value
-        return Output(len(self.outputs) - 1)
-
-    def unused_output_name(self, name: str) -> str:
-        while not name or name in self.outputs or (self.kept and name in self.kept.values):
+        while not name or name in self.outputs:
             name += "_"
-        return name
+        self.outputs[name] = value
+        return Output(len(self.outputs) - 1)
 
     def expose(self, tree: Any, name_of: Callable[[torch.Tensor, Path], str]) -> Any:
         """A template of `tree`, with an Output for each tensor that `name_of` names."""
@@ -255,7 +241,7 @@ class Recording:
     def finish(self, result: Any, entry: str = "step") -> None:
         """Ends the entry point. `result` is the template of what a call returns."""
         self.result = result
-        self.program.add_entry(entry, self.outputs | (self.kept.values if self.kept else {}))
+        self.program.add_entry(entry, self.outputs)
         plan = self._arguments.settle(self._trace, is_watched=self._observer is not None)
         self.better_plan = dataclasses.replace(plan, counters=self.better_plan.counters)
         if self.for_export:
@@ -301,13 +287,16 @@ class Recording:
         try:
             return invoke(function, arguments, {})
         except RuntimeError as error:
+            line = line_of(error)
+            if self.plan.groups and not isinstance(error, TraceError):
+                what = "writes to arguments that share memory, in a way that is not followed"
+                raise refusal(f"{what}: pass a clone", line) from error
             # Stand-ins are leaves, to which autograd allows no write.
             if "leaf Variable" in str(error) and self._arguments.requires_grad():
-                frame = traceback.extract_tb(error.__traceback__)[-1]
                 what = (
                     "writes to a parameter, or to an argument that requires grad: write to a clone"
                 )
-                raise refusal(what, (frame.filename, frame.lineno or 0)) from None
+                raise refusal(what, line) from None
             raise
 
     @contextlib.contextmanager

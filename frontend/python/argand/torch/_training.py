@@ -13,7 +13,7 @@ from argand import _graph
 from argand._runtime import GuardKind
 from argand.torch import _batch
 from argand.torch._gradients import expose_result, loss_in
-from argand.torch._grads import GradBuffers, KeptGrads, send_back
+from argand.torch._grads import GradBuffers, KeptGrads, replace_grads, send_back
 from argand.torch._guards import guard
 from argand.torch._held import Export, Held
 from argand.torch._names import ClosureNames
@@ -99,23 +99,25 @@ class Training:
         if update is not None and self.options.accumulate > 1:
             update.check_accumulation(trained)
 
-        left = self._apply(gradients[: len(trained)], update)
+        left = list(zip(trained, self._apply(gradients[: len(trained)], update), strict=True))
+        if update is None:
+            replace_grads(recording, left, zeroed)
         if recording.for_export:
-            for held, gradient in zip(trained, left, strict=True) if update is None else ():
-                recording.output(f"{held.name}.grad", gradient)
             return
         rest = [pair.gradient for pair in gradients[len(trained) :]] + found[len(xs) :]
         if (count := self.options.accumulate) > 1:
             rest = [gradient / count for gradient in rest]
         to_held = list(zip(others, rest, strict=False))
-        recording.kept = kept = KeptGrads(self._buffers, [*zeroed, *(h.tensor for h in trained)])
-        for held, gradient in zip(trained, left, strict=True):
-            dtype = working_dtype(held.tensor.dtype, self.options.precision)
-            if (held.tensor.device, held.tensor.dtype) == (recording.device, dtype):
-                kept.add(recording.unused_output_name(f"{held.name}.grad"), held, gradient)
-            else:
-                # Kernels cannot write it, so it is set to None and then given its gradient.
-                to_held.append((held, gradient))
+        if update is not None:
+            kept = KeptGrads(self._buffers, zeroed)
+            recording.before_replay = kept.prepare
+            for held, gradient in left:
+                dtype = working_dtype(held.tensor.dtype, self.options.precision)
+                if (held.tensor.device, held.tensor.dtype) == (recording.device, dtype):
+                    kept.add(held, gradient)
+                else:
+                    # Kernels cannot write it, so it is set to None and then given its gradient.
+                    to_held.append((held, gradient))
         positions: Any = map(recording.position_of, inputs)
         is_used = update is not None or self.options.clip_grad_norm is not None
         send_back(

@@ -187,20 +187,15 @@ class Variant:
                 self._loaded[0].write(buffer, seed if buffer.name == "random.seed" else 0)
         for view, copy, _ in self._staged:
             _copy(copy, view())
-        if recording.kept is not None:
-            recording.kept.prepare(self._call)
+        if recording.before_replay is not None:
+            recording.before_replay(self._loaded[0])
 
+        outputs = self._call.run(values)
         # The device can hold back only its own writes: not the effects below, nor what PyTorch
         # goes on to do with gradients.
         must_wait = recording.update is None or recording.effects
-        try:
-            outputs = self._call.run(values)
-            if self._fails_late and must_wait:
-                self._fails_late.synchronize()
-        except Exception:
-            if recording.kept is not None:
-                recording.kept.abandon()
-            raise
+        if self._fails_late and must_wait:
+            self._fails_late.synchronize()
 
         for view, copy, written in self._staged:
             if written:

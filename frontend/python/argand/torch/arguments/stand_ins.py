@@ -171,10 +171,15 @@ class Arguments:
                 self.tape.require_result(torch.Tensor.storage_offset, [position], cause)
         written = {tensors[id(x)].position for x, _ in trace.mutated() if id(x) in tensors}
         flipped = {tensors[id(x)].position for x in trace.flipped if id(x) in tensors}
-        for position in flipped:
+        for position in {
+            tensors[id(x)].position for x in trace.taken_for_leaves if id(x) in tensors
+        }:
             cause = f"whether '{self.names[position]}' is a leaf changed"
             if not self.tape.require_result(operator.attrgetter("is_leaf"), [position], cause):
-                raise refusal(f"detaches '{self.names[position]}' in place: use detach()")
+                raise refusal(
+                    f"detaches '{self.names[position]}' in place, or retains its gradient, "
+                    "though it has a history: do that before the call"
+                )
         return Plan(plain, self._groups_for(read, written, flipped), self._plan.counters)
 
     def _loosen_pattern(self, trace: Trace) -> None:

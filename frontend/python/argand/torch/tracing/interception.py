@@ -41,6 +41,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         self.inspected: dict[int, torch.Tensor] = {}
         # Those whose `requires_grad` the code has set, with its first value.
         self.flags: dict[int, tuple[torch.Tensor, bool]] = {}
+        # Those that the code has treated as only a leaf may be, or to no effect only for a leaf.
+        self.taken_for_leaves: list[torch.Tensor] = []
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -60,8 +62,10 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
             raise self._problems.error(f"{function.__name__} is not supported: {NO_MEMORY}")
         if function in _SET_REQUIRES_GRAD and not is_functorch_wrapped_tensor(args[0]):
             return self._set_requires_grad(function, args, kwargs)
-        if function is _Tensor.retain_grad and not (is_computed(args[0]) or args[0].is_leaf):
-            raise self._problems.error(NO_RETAINED_GRAD)
+        if function is _Tensor.retain_grad and not is_computed(args[0]):
+            if not args[0].is_leaf:
+                raise self._problems.error(NO_RETAINED_GRAD)
+            self.taken_for_leaves.append(args[0])
         if function is _Tensor.__deepcopy__:
             return args[0].detach().clone().requires_grad_(args[0].requires_grad)
         if function is torch.autograd.grad:
@@ -72,6 +76,14 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         if function == _DATA and not is_functorch_wrapped_tensor(result):
             self._values.alias_of(result).memory.is_exposed = True
         return result
+
+    def check_detached(self) -> None:
+        """At the end. A call repeats a change of the flag, but no history that follows from it."""
+        for tensor in self.taken_for_leaves:
+            memory = self._values.memory_if_met(tensor)
+            if memory and memory.writes and not (tensor.is_leaf and tensor.requires_grad):
+                what = "writes to a tensor from outside that it has detached in place: use no_grad"
+                self._problems.add(what, memory.line)
 
     def _inspect(self, tensor: torch.Tensor) -> None:
         if is_functorch_wrapped_tensor(tensor):
@@ -85,6 +97,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         if not is_computed(tensor):
             self.flags.setdefault(id(tensor), (tensor, was_required))
         result = function(*args, **kwargs)
+        if was_required and not (tensor.requires_grad or is_computed(tensor)):
+            self.taken_for_leaves.append(tensor)
         if function in (_Tensor.detach_, torch.detach_) or tensor.requires_grad != was_required:
             with torch._C.DisableTorchFunction():
                 self._values.make_leaf(tensor)

@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import traceback
 from collections import Counter
 from types import FrameType
 
@@ -39,6 +40,12 @@ def user_line() -> tuple[str, int]:
             return file, frame.f_lineno
         frame = frame.f_back
     return "<pytorch>", 0
+
+
+def line_of(error: BaseException) -> tuple[str, int] | None:
+    """As `user_line`, for where the error was raised."""
+    lines = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    return next((line for line in reversed(lines) if not _is_library(line[0])), None)
 
 
 def refusal(what: str, line: tuple[str, int] | None = None) -> TraceError:

@@ -25,6 +25,7 @@ from .tensors import (
     constant_of,
     is_computed,
     map_tensors,
+    overlap_partly,
     repeats_elements,
     tensors_in,
 )
@@ -262,15 +263,24 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
                         f"a {result.dtype} result of shape {tuple(result.shape)}"
                     )
-                chain = self._values.alias_of(target).chain()
-                if not self._decomposing and any(repeats_elements(x.meta) for x in chain):
-                    self._refuse(op, "writes to a tensor whose elements share memory: clone it")
+                if not self._decomposing:
+                    self._check_order(op, target, tensors_in(args))
                 self._write(target, self._values.alias_of(result).read(), recorded)
                 self.constants.copy(result, target)
                 self._note_sources(op, result, target)
         if not op._schema.returns:
             return None
         return targets[0] if len(op._schema.returns) == 1 else tuple(targets)
+
+    def _check_order(self, op: Op, target: torch.Tensor, operands: list[torch.Tensor]) -> None:
+        """PyTorch's kernels write as they read, so an overlap makes the result theirs to choose."""
+        alias = self._values.alias_of(target)
+        if any(repeats_elements(each.meta) for each in alias.chain()):
+            self._refuse(op, "writes to a tensor whose elements share memory: clone it")
+        for other in map(self._values.alias_of, operands):
+            is_comparable = other.memory is alias.memory and other.meta.dtype == alias.meta.dtype
+            if is_comparable and other is not alias and overlap_partly(alias.meta, other.meta):
+                self._refuse(op, "writes to a tensor that overlaps its own source: clone that")
 
     def _write(self, target: torch.Tensor, value: g.Tensor, recorded: bool) -> None:
         alias = self._values.decided(target)

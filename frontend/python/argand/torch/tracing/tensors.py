@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._subclasses import FakeTensor
+from torch.utils._mode_utils import no_dispatch
 
 from argand import _graph as g
 
@@ -115,6 +116,24 @@ def repeats_elements(tensor: torch.Tensor) -> bool:
             return bool(tensor.numel() > 0)
         reach += (size - 1) * stride
     return False
+
+
+def overlap_partly(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """For two views of one memory: whether they share an element, and are not the same view."""
+    starts = a.storage_offset(), b.storage_offset()
+    if starts[0] + span_of(a) <= starts[1] or starts[1] + span_of(b) <= starts[0]:
+        return False
+    with no_dispatch():
+        first, second = (_addresses(x).squeeze() for x in (a, b))
+        is_same = first.shape == second.shape and torch.equal(first, second)
+        return not is_same and bool(torch.isin(first, second).any())
+
+
+def _addresses(view: torch.Tensor) -> torch.Tensor:
+    addresses = torch.tensor(view.storage_offset(), device="cpu")
+    for size, stride in zip(view.shape, view.stride(), strict=True):
+        addresses = addresses[..., None] + stride * torch.arange(size, device="cpu")
+    return addresses
 
 
 def bytes_of(tensor: torch.Tensor) -> bytes:

@@ -42,6 +42,7 @@ class Trace:
         self._interceptor = Interceptor(self.values, self._recorder, self.problems)
         self._undo: ExitStack | None = None
         self.inspected = self._interceptor.inspected
+        self.taken_for_leaves = self._interceptor.taken_for_leaves
         # The tensors from outside whose `requires_grad` the code has changed, which is undone.
         self.flipped: list[torch.Tensor] = []
 
@@ -52,6 +53,7 @@ class Trace:
             configure_pytorch(undo, self._recorder.checkpoints, self.problems)
             undo.callback(self._restore_flags)
             undo.callback(self.values.restore_leaves)
+            undo.callback(self._interceptor.check_detached)
             undo.enter_context(torch._C._ExcludeDispatchKeyGuard(FLAG_KEYS))
             undo.enter_context(self._recorder)
             undo.enter_context(self._interceptor)
