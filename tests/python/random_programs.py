@@ -185,6 +185,8 @@ def check(seed: int, way: str) -> str:
         except argand.torch.TraceError as error:
             return "refused: " + str(error).split(": ", 1)[-1][:60]
         except Exception as error:
+            if way == "step" and "reads no parameter" in str(error):
+                return "refused: nothing to train"
             if way == "backend" and "backward through the graph a second time" in str(error):
                 return "refused: a segment is freed as one node"
             if way == "backend" and not is_followed_by_dynamo(program, expected):

@@ -38,6 +38,40 @@ def test_overlapping_arguments_see_each_others_writes() -> None:
     assert step(x, x.clone()) == -2
 
 
+def test_an_error_after_a_write_to_overlapping_arguments_names_the_overlap() -> None:
+    def loss_fn(model: nn.Linear, a: Tensor, b: Tensor) -> Tensor:
+        b.copy_(model.bias)
+        return torch.autograd.grad(a.sin().sum(), a, create_graph=True)[0].sum()
+
+    u = torch.ones(3)
+    with pytest.raises(TraceError, match="share memory"):
+        compile_step(nn.Linear(1, 2), None, loss_fn, (u[:-1], u[1:]))
+
+
+@pytest.mark.parametrize("stop", [0, 1])
+def test_an_out_tensor_that_would_grow_into_its_base_is_refused(stop: int) -> None:
+    def grow(x: Tensor) -> Tensor:
+        base = 2 * x
+        torch.add(x, 1, out=base[:stop])
+        return base.sum()
+
+    with pytest.raises(TraceError, match="would resize its `out`"):
+        step_of(grow, torch.ones(3))
+    x = torch.ones(3)
+    assert step_of(lambda x: torch.add(x, 1, out=torch.empty(0)).sum(), x)(x) == 6
+
+
+def test_a_buffer_that_required_grad_by_its_history_is_left_as_it_was() -> None:
+    def loss_fn(model: Any) -> Tensor:
+        return model.last.copy_(model.bias).requires_grad_().sum()
+
+    model = nn.Linear(1, 2)
+    model.register_buffer("last", torch.zeros(2))
+    with pytest.raises(TraceError, match="keeps its history"):
+        compile_step(model, None, loss_fn, ())
+    assert not model.last.requires_grad
+
+
 def test_a_transposed_argument_is_copied_where_eager_copies_it() -> None:
     step, x = step_of(lambda x: x.contiguous().mul_(2).sum(), torch.ones(2, 2)), torch.ones(2, 2)
     assert step(x.T) == 8 and x.sum() == 4

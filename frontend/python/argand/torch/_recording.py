@@ -288,7 +288,9 @@ class Recording:
             return invoke(function, arguments, {})
         except RuntimeError as error:
             line = line_of(error)
-            if self.plan.groups and not isinstance(error, TraceError):
+            if not isinstance(error, TraceError) and (
+                self.plan.groups or self._arguments.has_written_shared_memory(self._trace)
+            ):
                 what = "writes to arguments that share memory, in a way that is not followed"
                 raise refusal(f"{what}: pass a clone", line) from error
             # Stand-ins are leaves, to which autograd allows no write.

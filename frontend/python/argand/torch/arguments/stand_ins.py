@@ -182,6 +182,16 @@ class Arguments:
                 )
         return Plan(plain, self._groups_for(read, written, flipped), self._plan.counters)
 
+    def has_written_shared_memory(self, trace: Trace) -> bool:
+        tensors = {
+            key: each.position for key, each in self.inputs.items() if each.pattern is not None
+        }
+        written = {tensors[id(x)] for x, _ in trace.mutated() if id(x) in tensors}
+        positions = list(tensors.values())
+        return bool(
+            written and sharing.groups_of(positions, written, *(self.leaves[i] for i in positions))
+        )
+
     def _loosen_pattern(self, trace: Trace) -> None:
         used = {*self._used, *trace.inspected, *map(id, trace.values.tensors)}
         for key, known in self.containers.items():

@@ -94,9 +94,9 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
 
     def _set_requires_grad(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tensor, was_required = args[0], args[0].requires_grad
-        if not is_computed(tensor):
-            self.flags.setdefault(id(tensor), (tensor, was_required))
         result = function(*args, **kwargs)
+        if tensor.requires_grad != was_required and not is_computed(tensor):
+            self.flags.setdefault(id(tensor), (tensor, was_required))
         if was_required and not (tensor.requires_grad or is_computed(tensor)):
             self.taken_for_leaves.append(tensor)
         if function in (_Tensor.detach_, torch.detach_) or tensor.requires_grad != was_required:

@@ -219,7 +219,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         target, view = args[0], schemas.functional_form(op)
         if op is aten.resize_.default and list(target.shape) == list(args[1]):
             return target
-        if op is aten.resize_.default and target.numel() == 0:
+        if op is aten.resize_.default and is_computed(target) and self._is_unallocated(target):
             view = aten.new_empty.default
         elif view is not None and not view.is_view:
             view = None
@@ -252,12 +252,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = tensors_in(self._record(functional, args, kwargs))
             recorded = torch.is_grad_enabled() or bool(self._decomposing)
             for target, result in zip(targets, results, strict=True):
-                if outs and is_computed(target) and target.shape != result.shape:
-                    self._become(
-                        target, self._record(aten.new_empty.default, (target, result.shape), {})
-                    )
-                elif outs and target.shape != result.shape:
-                    raise self._problems.error(f"{op} would resize a tensor from outside")
+                if outs and target.shape != result.shape:
+                    self._resize_out(op, target, result.shape)
                 if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
                     raise RuntimeError(
                         f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
@@ -271,6 +267,20 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not op._schema.returns:
             return None
         return targets[0] if len(op._schema.returns) == 1 else tuple(targets)
+
+    def _resize_out(self, op: Op, target: torch.Tensor, shape: torch.Size) -> None:
+        if not is_computed(target):
+            raise self._problems.error(f"{op} would resize a tensor from outside")
+        if not (self._decomposing or self._is_unallocated(target)):
+            raise self._problems.error(
+                f"{op} would resize its `out`, whose memory other tensors may share: "
+                "pass one of the result's shape, or an empty one"
+            )
+        self._become(target, self._record(aten.new_empty.default, (target, shape), {}))
+
+    def _is_unallocated(self, tensor: torch.Tensor) -> bool:
+        """Eager resizes any other tensor within its memory, where its aliases see the writes."""
+        return self._values.alias_of(tensor).chain()[-1].meta.numel() == 0
 
     def _check_order(self, op: Op, target: torch.Tensor, operands: list[torch.Tensor]) -> None:
         """PyTorch's kernels write as they read, so an overlap makes the result theirs to choose."""
