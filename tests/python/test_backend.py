@@ -168,6 +168,26 @@ def one_result_differentiated_by_another(wrap: Wrap) -> Any:
 
 
 @script
+def a_hook_on_a_result_that_its_derivative_reads(wrap: Wrap) -> Any:
+    x, w = leaf(3), leaf(3)
+    y = wrap(lambda x, w: (x * w).tanh())(x, w)
+    y.retain_grad()
+    first = grad(y, x)
+    second = grad(first, x)
+    by_result = grad(first.square(), y)
+    y.register_hook(lambda gradient: 3 * gradient)
+    (first.square() + second.sin()).sum().backward()
+    return by_result, y.grad, x.grad, w.grad
+
+
+@script
+def second_order_through_a_checkpointed_result(wrap: Wrap) -> Any:
+    x = leaf(3)
+    y = checkpoint(wrap(lambda x: x.sin().exp()), x, use_reentrant=False)
+    return grad(grad(y, x), x)
+
+
+@script
 def a_derivative_after_a_graph_break(wrap: Wrap) -> Any:
     def residual(model: nn.Module, x: Tensor) -> Tensor:
         return grad(grad(model(x), x), x).square().sum()

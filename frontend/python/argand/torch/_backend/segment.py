@@ -3,11 +3,13 @@
 The segment is run on fake tensors, and the graph that autograd builds for those is kept. A backward
 pass is then whatever autograd does with that graph, recorded and compiled. It reads the tensors
 that eager's would read, so the forward program gives them as further outputs. With `create_graph`
-it is a node in turn, made in the same way, and so on to any order.
+it is a node in turn, made in the same way, and so on to any order. Where it reads a result, as the
+derivative of `exp` does, its own gradient goes to that result, and so through the user's hooks.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -39,9 +41,8 @@ class _Pass:
         self._operands = [tape.slot_of(x) for x in operands]
         self._results = [x if x is None else tape.slot_of(x) for x in results]
         self.differentiable = [x is not None and x.requires_grad for x in results]
-        reached = _leaves_behind([x for x in results if x is not None and x.requires_grad])
-        self._reached = [i for i, x in enumerate(leaves) if id(x) in reached]
-        self._leaves = [leaves[i] for i in self._reached]
+        self.reached = _reached([x for x in results if x is not None and x.requires_grad], leaves)
+        self._leaves = [leaves[i] for i in self.reached]
         self._backwards: dict[Any, _Pass] = {}
 
         results_slots = [slot for slot in self._results if slot is not None]
@@ -50,6 +51,15 @@ class _Pass:
         with contextlib.suppress(RuntimeError) if is_backward else contextlib.nullcontext():
             self.saved = self._find_saved() if self._leaves else []
         self._program = Program(tape, steps, results_slots + self.saved, is_backward)
+        owners = set(map(tape.owner_of, self.saved))
+        # The positions of the results with a history that its backward passes may read.
+        self.reread = list(
+            {
+                id(x): i
+                for i, x in enumerate(results)
+                if x is not None and x.grad_fn and tape.owner_of(tape.slot_of(x)) in owners
+            }.values()
+        )
         # What it takes from the pass that it differentiates.
         self.inherited = set(sources_of(tape, steps, results_slots + self.saved))
         self.inherited -= {*self._operands, *(tape.aliases[slot] for slot in self._operands)}
@@ -61,7 +71,7 @@ class _Pass:
         if not self._leaves:
             with torch.no_grad():
                 return self.run(values)
-        leaves = [leaves[i] for i in self._reached]
+        leaves = [leaves[i] for i in self.reached]
         return _Node.apply(self, values, [_edge_to(x) for x in leaves], *leaves)
 
     def run(self, values: Values) -> tuple[Maybe, ...]:
@@ -85,9 +95,8 @@ class _Pass:
             return self._backwards[key]
         with FAKING:
             steps, seeds, results = self._record_backward(*key)
-            backward = _Pass(
-                self._tape, steps, seeds, self._leaves + seeds, results, is_backward=True
-            )
+            leaves = self._leaves + seeds + [self._fake_results[i] for i in self.reread]
+            backward = _Pass(self._tape, steps, seeds, leaves, results, is_backward=True)
             if not backward.inherited <= set(self.saved):
                 raise TraceError("this backward pass needs a tensor that Argand has not kept")
             self._backwards[key] = backward
@@ -99,7 +108,7 @@ class _Pass:
         outputs = [x for x, form in zip(self._fake_results, forms, strict=True) if form]
         seeds = [self._tape.operand(form) for form in forms if form]
         leaves = [x for x, is_wanted in zip(self._leaves, wanted, strict=True) if is_wanted]
-        with self._tape.recording() as steps, torch._C._DisableAutocast():
+        with _ending_at(self._leaves), self._tape.recording() as steps, torch._C._DisableAutocast():
             found = torch.autograd.grad(
                 outputs, leaves, seeds, True, create_graph, allow_unused=True
             )
@@ -130,9 +139,10 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         results = this.run(values)
         ctx.this, ctx.edges = this, edges
         saved = [this.value_of(slot, values) for slot in this.saved]
-        # A result that is saved as itself cannot be unpacked alone.
+        # A result that is saved as itself keeps its history, but cannot be unpacked alone.
         returned = set(map(id, results))
-        ctx.save_for_backward(*(x.detach() if id(x) in returned else x for x in saved))
+        saved = [x.detach() if id(x) in returned else x for x in saved]
+        ctx.save_for_backward(*saved, *(results[i] for i in this.reread))
         ctx.set_materialize_grads(False)
         pairs = zip(results, this.differentiable, strict=True)
         ctx.mark_non_differentiable(*(x for x, flag in pairs if x is not None and not flag))
@@ -147,8 +157,10 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
             return (None,) * (3 + len(wanted))
         refuse_transforms()
         backward = ctx.this.backward(gradients, wanted)
-        values = _unpacked(ctx, backward.inherited)
-        return None, None, None, *backward(values, given, ctx.edges + given)
+        leaves = ctx.edges + given
+        rereads = any(i >= len(leaves) for i in backward.reached)
+        values, results = _unpacked(ctx, backward.inherited, rereads)
+        return None, None, None, *backward(values, given, leaves + results)
 
 
 class Segment:
@@ -193,19 +205,40 @@ def refuse_transforms() -> None:
         )
 
 
-def _leaves_behind(tensors: Sequence[torch.Tensor]) -> set[int]:
-    """Their ids."""
+def _reached(tensors: Sequence[torch.Tensor], among: Sequence[torch.Tensor]) -> list[int]:
+    """The positions of those that a backward pass from `tensors` would give a gradient."""
+    edges = {(x.grad_fn, x.output_nr) for x in tensors}
     found: set[Any] = set()
     waiting = [x.grad_fn for x in tensors]
     while waiting:
         node = waiting.pop()
         if node is not None and node not in found:
             found.add(node)
+            edges.update(node.next_functions)
             waiting += [following for following, _ in node.next_functions]
     leaves = [
         node.variable for node in found if isinstance(node, torch._C._functions.AccumulateGrad)
     ]
-    return set(map(id, [*tensors, *leaves]))
+    ids = set(map(id, [*tensors, *leaves]))
+    return [
+        i
+        for i, x in enumerate(among)
+        if id(x) in ids or (x.grad_fn and (x.grad_fn, x.output_nr) in edges)
+    ]
+
+
+@contextlib.contextmanager
+def _ending_at(tensors: Sequence[torch.Tensor]) -> Iterator[None]:
+    """Gradients go no further than these, since the nodes that made them take it from there."""
+
+    def drop(position: int, gradients: Sequence[Maybe]) -> tuple[Maybe, ...]:
+        return tuple(None if i == position else x for i, x in enumerate(gradients))
+
+    with contextlib.ExitStack() as hooks:
+        for x in tensors:
+            if x.grad_fn:
+                hooks.enter_context(x.grad_fn.register_prehook(partial(drop, x.output_nr)))
+        yield
 
 
 def _edge_to(x: torch.Tensor) -> torch.Tensor:
@@ -217,12 +250,14 @@ def _edge_to(x: torch.Tensor) -> torch.Tensor:
     )
 
 
-def _unpacked(ctx: Any, needed: set[Slot]) -> Values:
+def _unpacked(ctx: Any, needed: set[Slot], with_results: bool) -> tuple[Values, list[Any]]:
     """Unpacking raises for a tensor that has changed. An older PyTorch can only unpack all."""
-    if not hasattr(torch._C._autograd.SavedTensor, "unpack"):
-        return dict(zip(ctx.this.saved, ctx.saved_tensors, strict=True))
-    pairs = zip(ctx.this.saved, ctx._raw_saved_tensors, strict=True)
-    return {slot: saved.unpack() for slot, saved in pairs if slot in needed}
+    slots = ctx.this.saved
+    if with_results or not hasattr(torch._C._autograd.SavedTensor, "unpack"):
+        tensors = ctx.saved_tensors
+        return dict(zip(slots, tensors, strict=False)), list(tensors[len(slots) :])
+    pairs = zip(slots, ctx._raw_saved_tensors, strict=False)
+    return {slot: saved.unpack() for slot, saved in pairs if slot in needed}, []
 
 
 def _is_wanted(node: Any) -> bool:
