@@ -74,6 +74,13 @@ LAYERS: dict[str, tuple[Layer, Layer]] = {
         lambda x, w: F.batch_norm(x.T, None, None, w[:, 0], w[:, 1], True, eps=0.1),
         lambda x, w: standardized(x.T, 0) * w[:, 0] + w[:, 1],
     ),
+    "native_norms": (
+        lambda x, w: (
+            torch.native_layer_norm(x, [4], w[0], w[1], 0.1)[0]
+            + torch.native_batch_norm(x, w[1], w[0], None, None, True, 0.1, 0.1)[0]
+        ),
+        lambda x, w: standardized(x, 1) * w[0] + w[1] + standardized(x, 0) * w[1] + w[0],
+    ),
     "instance_norm": (
         lambda x, w: F.instance_norm(x[None], weight=w[:, 0], bias=w[:, 1], eps=0.1)[0],
         lambda x, w: standardized(x, 1) * w[:, :1] + w[:, 1:2],

@@ -280,7 +280,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _is_unallocated(self, tensor: torch.Tensor) -> bool:
         """Eager resizes any other tensor within its memory, where its aliases see the writes."""
-        return self._values.alias_of(tensor).chain()[-1].meta.numel() == 0
+        return not self._values.alias_of(tensor).chain()[-1].meta.numel()
 
     def _check_order(self, op: Op, target: torch.Tensor, operands: list[torch.Tensor]) -> None:
         """PyTorch's kernels write as they read, so an overlap makes the result theirs to choose."""

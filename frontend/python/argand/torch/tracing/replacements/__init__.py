@@ -52,6 +52,8 @@ for _name, _replacement in {
     "grid_sampler": layers.grid_sampler,
     "layer_norm": norms.layer_norm,
     "batch_norm": norms.batch_norm,
+    "native_layer_norm": norms.native_layer_norm,
+    "native_batch_norm": norms.native_batch_norm,
     "instance_norm": norms.instance_norm,
     "_weight_norm": norms.weight_norm,
     "lstm": recurrent.lstm,
@@ -61,7 +63,9 @@ for _name, _replacement in {
 }.items():
     _packet = getattr(torch.ops.aten, _name)
     _spellings = [getattr(torch, _name, None) or getattr(F, _name), _packet]
-    _spellings += [getattr(_packet, overload) for overload in _packet.overloads()]
+    _spellings += [
+        getattr(_packet, overload) for overload in _packet.overloads() if overload != "out"
+    ]
     REPLACED |= dict.fromkeys(_spellings, _replacement)
 
 for _function in (

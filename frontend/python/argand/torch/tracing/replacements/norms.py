@@ -23,10 +23,14 @@ def layer_norm(
     cudnn_enable: bool = True,
 ) -> Tensor:
     fused = torch.layer_norm(input, normalized_shape, weight, bias, eps)
-    if not input.numel():
-        return fused
-    y = _standardized(input, range(-len(normalized_shape), 0), eps)
-    return _like(fused, _affine(y, weight, bias, normalized_shape))
+    return _by_row(fused, input, normalized_shape, weight, bias, eps)
+
+
+def native_layer_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float
+) -> tuple[Tensor, ...]:
+    fused, *statistics = torch.native_layer_norm(input, normalized_shape, weight, bias, eps)
+    return _by_row(fused, input, normalized_shape, weight, bias, eps), *statistics
 
 
 def batch_norm(
@@ -46,6 +50,24 @@ def batch_norm(
     )
     statistics = None if training else (running_mean, running_var)
     return _by_channel(fused, input, weight, bias, statistics, [0, *range(2, input.dim())], eps)
+
+
+def native_batch_norm(
+    input: Tensor,
+    weight: Maybe,
+    bias: Maybe,
+    running_mean: Maybe,
+    running_var: Maybe,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    fused, *saved = torch.native_batch_norm(
+        input, weight, None, running_mean, running_var, training, momentum, eps
+    )
+    statistics = None if training else (running_mean, running_var)
+    axes = [0, *range(2, input.dim())]
+    return _by_channel(fused, input, weight, bias, statistics, axes, eps), *saved
 
 
 def instance_norm(
@@ -72,6 +94,15 @@ def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
     squares, axes = (wide * wide.conj()).real, [axis for axis in range(v.dim()) if axis != kept]
     norms = (squares.sum(axes, keepdim=True) if axes else squares).sqrt()
     return (wide * (g / norms)).to(torch.result_type(v, g))
+
+
+def _by_row(
+    fused: Tensor, x: Tensor, shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float
+) -> Tensor:
+    if not x.numel():
+        return fused
+    y = _standardized(x, range(-len(shape), 0), eps)
+    return _like(fused, _affine(y, weight, bias, shape))
 
 
 def _by_channel(
