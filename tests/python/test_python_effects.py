@@ -27,6 +27,7 @@ import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from twins import Twins, assert_close, eager_step, mse, sgd, small_batch, small_model, traces
 
 import argand
@@ -470,3 +471,32 @@ def test_an_export_refuses_what_changes_from_call_to_call(tmp_path: Any) -> None
     step = compile_step(small_model(), None, scaled_by(count), small_batch())
     with pytest.raises(TraceError, match="which an export cannot follow"):
         step.export(tmp_path / "m.argand")
+
+
+@pytest.mark.parametrize("effect", ["count", "append", "replace", "cache", "none"])
+def test_a_change_that_a_recomputation_would_repeat_is_refused(effect: str) -> None:
+    state: dict[str, Any] = {"n": 0, "log": [], "h": torch.ones(2), "size": None, "calls": 0}
+
+    def part(model: nn.Module, x: Tensor) -> Tensor:
+        if effect == "count":
+            state["n"] += 1
+        elif effect == "append":
+            state["log"].append(x.detach())
+        elif effect == "replace":
+            state["h"] = state["h"] + 1
+        elif effect == "cache" and state["size"] is None:
+            state["size"] = len(x)
+        return model(x).sin()
+
+    def loss_fn(model: nn.Module, x: Tensor) -> Tensor:
+        state["calls"] += 1
+        return checkpoint(part, model, x, use_reentrant=False).sum()
+
+    x = torch.ones(2)
+    if effect in ("cache", "none"):
+        compile_step(nn.Linear(2, 2), None, loss_fn, (x,))(x)
+        assert (state["calls"], state["size"]) == (1, 2 if effect == "cache" else None)
+    else:
+        with pytest.raises(TraceError, match="again as it recomputes"):
+            compile_step(nn.Linear(2, 2), None, loss_fn, (x,))
+        assert (state["n"], state["log"], state["h"].tolist()) == (0, [], [1, 1])

@@ -97,7 +97,6 @@ class Recording:
         self.reached: list[torch.Tensor] = []
 
         self._model = model
-        self._ledger = Ledger()
         self._observer: Observer | None = None
         self._changes: list[Change] = []
         self._shown: list[Deferred] = []
@@ -157,6 +156,7 @@ class Recording:
     ) -> Any:
         """Traces the function. Its tensors are for `value_of` and `expose`."""
         self._trace = trace = Trace(self.program, self._capture)
+        self._ledger = Ledger(trace.is_in_checkpoint)
         with ONE_AT_A_TIME, contextlib.ExitStack() as stack:
             if watch:
                 self.guards += global_guards()
@@ -209,6 +209,7 @@ class Recording:
         carrying = Carrying(self._ledger, self._changes)
         self.guards += carrying.guards
         refusals.refuse_kept_history(self.held, self._behind_loss, carrying, self._trace)
+        refusals.refuse_recomputed(self._changes, self._ledger, self.held)
         if self.for_export:
             refusals.refuse_to_export(carrying.unsteady, self._trace)
             for each in carrying.tensors.values():

@@ -12,7 +12,8 @@ from argand.torch.effects.keeping import Keeping
 from argand.torch.tracing import Trace
 from argand.torch.tracing.problems import refusal
 from argand.torch.watching.kinds import is_a
-from argand.torch.watching.places import Change
+from argand.torch.watching.ledger import Ledger
+from argand.torch.watching.places import Change, Contents, Tail
 from argand.torch.watching.pytorch_calls import map_nested
 
 
@@ -53,6 +54,19 @@ def refuse_kept_history(
                 f"'{held[key].name}' keeps its history for the next call, which uses it: "
                 "detach the value that it is given",
                 carried.line if carried else memory.line,
+            )
+
+
+def refuse_recomputed(changes: Sequence[Change], ledger: Ledger, held: HeldTensors) -> None:
+    """Eager runs a checkpoint twice, which shows in a change that builds on the old value."""
+    for change in changes:
+        is_append = isinstance(change.place, (Tail, Contents))
+        is_update = change.was_read and id(change.old) in held
+        if (is_append or is_counter(change) or is_update) and ledger.is_recomputed(change.place):
+            raise refusal(
+                f"eager would change '{change.place.label}' again as it recomputes this "
+                "checkpoint: make the change outside it",
+                change.line,
             )
 
 

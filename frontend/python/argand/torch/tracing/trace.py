@@ -41,6 +41,7 @@ class Trace:
         self._recorder = Recorder(self.values, self.problems)
         self._interceptor = Interceptor(self.values, self._recorder, self.problems)
         self._undo: ExitStack | None = None
+        self.is_in_checkpoint = self._recorder.checkpoints.is_open
         self.inspected = self._interceptor.inspected
         self.taken_for_leaves = self._interceptor.taken_for_leaves
         # The tensors from outside whose `requires_grad` the code has changed, which is undone.

@@ -70,7 +70,10 @@ def _parts_of(value: Any) -> Any:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, is_in_checkpoint: Callable[[], bool]) -> None:
+        self._is_in_checkpoint = is_in_checkpoint
+        # The id of each object that was written to in a checkpoint, with the key; None to append.
+        self._recomputed: set[tuple[int, Any]] = set()
         self._outer: dict[int, _Outer] = {}
         # By kind, the id of what was read and the key: the guard's subject, its key and its label.
         self._reads: dict[tuple[GuardKind, int, Any], tuple[Any, Any, str]] = {}
@@ -167,6 +170,7 @@ class Ledger:
         if is_a(container, list) and id(container) not in self._watched:
             self.read_size(container)
         watched, key = self._watch(container), _index(container, key)
+        self._note_checkpoint(container, key)
         if watched.appended:
             self.read_contents(container)
         watched.written.setdefault(
@@ -174,6 +178,7 @@ class Ledger:
         )
 
     def write_attribute(self, subject: Any, name: str, label: str) -> None:
+        self._note_checkpoint(subject, name)
         if (id(subject), name) not in self._attributes:
             place = Attribute(subject, name, label)
             was_read = (GuardKind.ATTRIBUTE, id(subject), name) in self._reads
@@ -182,9 +187,14 @@ class Ledger:
 
     def append(self, container: Any, elements: list[Any]) -> None:
         watched = self._watch(container)
+        self._note_checkpoint(container, None)
         watched.appended += elements
         if watched.written:
             self.read_contents(container)
+
+    def is_recomputed(self, place: Place) -> bool:
+        """Whether it was written in a checkpoint, which eager's backward pass runs again."""
+        return (id(place.subject), place.key) in self._recomputed
 
     def undo(self) -> list[Change]:
         changes = list(self._attributes.values())
@@ -226,6 +236,10 @@ class Ledger:
             for (kind, subject, key), read in self._reads.items()
             if not (kind is GuardKind.PRESENCE and (GuardKind.ITEM, subject, key) in self._reads)
         ]
+
+    def _note_checkpoint(self, subject: Any, key: Any) -> None:
+        if self._is_in_checkpoint():
+            self._recomputed.add((id(subject), key))
 
     def _watch(self, container: Any) -> _Watched:
         if id(container) not in self._watched:
