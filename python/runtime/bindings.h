@@ -21,6 +21,7 @@ void BindDevice(nb::module_& module);
 void BindCall(nb::module_& module);
 void BindGroup(nb::module_& module);
 void BindGuards(nb::module_& module);
+void BindTape(nb::module_& module);
 void BindExtents(nb::module_& module);
 void BindExternal(nb::module_& module);
 void BindHostState(nb::module_& module);

@@ -189,6 +189,7 @@ NB_MODULE(_runtime, m) {
   argand::python::BindCall(m);
   argand::python::BindGroup(m);
   argand::python::BindGuards(m);
+  argand::python::BindTape(m);
   argand::python::BindExtents(m);
   argand::python::BindExternal(m);
   argand::python::BindHostState(m);

@@ -22,7 +22,7 @@ from argand.torch._plain_runs import Closures, PlainRun, learning_rates, move_co
 from argand.torch._report import Report, report_on
 from argand.torch._training import Options, Training
 from argand.torch._variant import Fault, Variant
-from argand.torch._whole_step import WholeStep
+from argand.torch._whole_step import Call, WholeStep
 from argand.torch.arguments import variables
 from argand.torch.tracing.problems import line_of, refusal
 from argand.torch.watching.kinds import Wrapper
@@ -33,10 +33,11 @@ _OWNERS = (nn.Module, nn.Parameter, torch.optim.Optimizer, torch.optim.lr_schedu
 _TENSORS = {torch.Tensor}
 
 
-def _names_of(function: Callable[..., Any], batch: Sequence[Any]) -> list[str]:
+def _call_for(function: Callable[..., Any], batch: Sequence[Any]) -> Call:
     last = batch[-1].value if batch and type(batch[-1]) is _batch.ByIdentity else None
     keywords = [*last, ""] if type(last) is _written_steps.Keywords else []
-    return [*_batch.argument_names(function, len(batch) - len(keywords)), *keywords]
+    names = _batch.argument_names(function, len(batch) - len(keywords))
+    return _written_steps.with_keywords(function, bool(keywords)), [*names, *keywords]
 
 
 class CompiledFunction(Wrapper):
@@ -45,9 +46,7 @@ class CompiledFunction(Wrapper):
     def __init__(self, function: Callable[..., Any], strict: bool) -> None:
         functools.update_wrapper(self, function, updated=())
         self.plain, self._strict = function, strict
-        self._whole = WholeStep(
-            _written_steps.with_keywords(function), functools.partial(_names_of, function)
-        )
+        self._whole = WholeStep(functools.partial(_call_for, function))
         self._dispatcher = Dispatcher(self._whole.record, may_give_up=True)
         self._closures = Closures(functools.partial(CompiledFunction, strict=strict))
         self._keywords: dict[tuple[str, ...], _batch.ByIdentity] = {}

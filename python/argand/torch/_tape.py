@@ -218,7 +218,7 @@ class Tape:
         """All the early values, or why the trace does not hold for these leaves."""
         values = leaves + self._constants
         try:
-            _run(self.steps, values)
+            _runtime.run_steps(self.steps, values)
         except _MISTAKES as error:
             self.rewind(values)
             return f"its numbers lead to another branch ({error})"
@@ -229,7 +229,7 @@ class Tape:
         return values
 
     def run_late(self, values: list[Any]) -> None:
-        _run(self.late_steps, values)
+        _runtime.run_steps(self.late_steps, values)
 
     def rewind(self, values: list[Any]) -> None:
         """Takes back the draws of a run that is not used."""
@@ -252,12 +252,6 @@ def _raised_by(function: Callable[..., Any]) -> Callable[..., type | None]:
         return None
 
     return attempt
-
-
-def _run(steps: dict[int, Step], values: list[Any]) -> None:
-    value_at = values.__getitem__
-    for position, (function, operands) in steps.items():
-        values[position] = function(*map(value_at, operands))
 
 
 def _behind(positions: Iterable[int], steps: dict[int, Step]) -> set[int]:

@@ -60,7 +60,7 @@ class Training:
         elif optimizer is not None:
             settings = options.clip_grad_norm, options.accumulate
             step = _written_steps.training(model, optimizer, loss_fn, loss_in, *settings)
-            self.whole = WholeStep(step, self._names_of, options.precision)
+            self.whole = WholeStep(lambda batch: (step, self._names_of(batch)), options.precision)
         self.ranks = ranks_of(model) if self.whole is None else None
         # Without the wrapper's prefix, what is saved fits the model in one process too.
         self.model = model.module if isinstance(model, DistributedDataParallel) else model

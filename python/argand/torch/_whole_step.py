@@ -30,18 +30,15 @@ from argand.torch.tracing.trace import ONE_AT_A_TIME
 # What a GPU's kernels need of an address.
 _ALIGNMENT = 16
 
+# The function that takes a batch, and the names of that batch's arguments.
+Call = tuple[Callable[..., Any], list[str]]
+
 
 class WholeStep:
     """What all of such a function's variants are recorded from."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        names_of: Callable[[Sequence[Any]], list[str]],
-        precision: str = "",
-    ) -> None:
-        """`names_of` gives those of a batch's arguments."""
-        self._function, self._names_of, self._precision = function, names_of, precision
+    def __init__(self, call_for: Callable[[Sequence[Any]], Call], precision: str = "") -> None:
+        self._call_for, self._precision = call_for, precision
         self._closure_names, self._buffers = ClosureNames(), GradBuffers()
         self.ranks: dict[Any, Ranks] = {}
         # For an export.
@@ -63,9 +60,10 @@ class WholeStep:
                 functools.partial(_read_hooks, recording),
                 ranks.before_backward,
             ]
-            arguments = recording.arguments(batch, self._names_of(batch))
+            function, names = self._call_for(batch)
+            arguments = recording.arguments(batch, names)
             with ONE_AT_A_TIME, ranks.replacing():
-                result = recording.run(self._function, *arguments)
+                result = recording.run(function, *arguments)
             if export:
                 exposed = recording.expose(result, functools.partial(_name_of, recording))
                 repeat_effects(recording)

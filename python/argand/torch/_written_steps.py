@@ -13,15 +13,13 @@ class Keywords(tuple[str, ...]):
     """The names of a call's keyword arguments, which come after their values."""
 
 
-def with_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_keywords(function: Callable[..., Any], has_keywords: bool) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
-        if not arguments or type(arguments[-1]) is not Keywords:
-            return function(*arguments)
         *given, names = arguments
         count = len(given) - len(names)
         return function(*given[:count], **dict(zip(names, given[count:], strict=True)))
 
-    return call
+    return call if has_keywords else lambda *arguments: function(*arguments)
 
 
 def with_cells(
