@@ -3,6 +3,7 @@
 #include "absl/strings/str_replace.h"
 
 #include "report/describe.h"
+#include "runtime/artifact/scaling.h"
 #include "support/status.h"
 
 namespace argand::report {
@@ -20,17 +21,29 @@ std::string PageFor(const llvm::json::Value& description) {
   return (head + absl::StrReplaceAll(json, {{"<", "\\u003c"}}) + tail).str();
 }
 
+// It needs the opened program, in which the loops have their trips.
+void AddScaling(const schema::ProgramT& program, llvm::json::Array& entries) {
+  for (auto [entry, described] : llvm::zip_equal(program.entries, entries)) {
+    llvm::json::Array remarks;
+    if (program.target == schema::Target::Cpu) {
+      remarks.push_back(argand::Describe(EstimateScaling(*entry, kManyCores)));
+    }
+    (*described.getAsObject())["scaling"] = std::move(remarks);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Reported> Compile(mlir::ModuleOp module, const CompileOptions& options,
                                  const std::string& title) {
-  std::string page;
+  llvm::json::Value description = nullptr;
   const auto observe = [&](mlir::ModuleOp planned, const schema::ProgramT& program,
                            const std::string& assembly) {
-    page = PageFor(Describe(title, planned, program, assembly));
+    description = Describe(title, planned, program, assembly);
   };
   ARGAND_ASSIGN_OR_RETURN(Artifact artifact, codegen::Compile(module, options, observe));
-  return Reported{std::move(artifact), std::move(page)};
+  AddScaling(artifact.program(), *description.getAsObject()->getArray("entries"));
+  return Reported{std::move(artifact), PageFor(description)};
 }
 
 }  // namespace argand::report

@@ -10,7 +10,7 @@ add_custom_target(argand_schema DEPENDS ${schema_header})
 argand_library(argand_artifact
   SOURCES artifact/artifact.cc artifact/verify.cc ${schema_header}
           artifact/dependencies.cc artifact/expand.cc artifact/layout.cc artifact/routines.cc
-          artifact/solvers.cc artifact/stages.cc artifact/verify_formulas.cc
+          artifact/scaling.cc artifact/solvers.cc artifact/stages.cc artifact/verify_formulas.cc
   PUBLIC argand_support)
 add_dependencies(argand_artifact argand_schema)
 

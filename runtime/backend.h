@@ -35,11 +35,16 @@ class Executable {
 
   virtual absl::Status Launch() = 0;
 
-  // These two need an executable that was loaded without a graph. A Conditional, with all that it
+  // These three need an executable that was loaded without a graph. A Conditional, with all that it
   // holds, is one node to them.
   virtual absl::Status LaunchNode(size_t node) = 0;
   // Launches and waits. Gives the seconds from the start to the end of each node.
   virtual absl::StatusOr<std::vector<double>> LaunchTimed() = 0;
+  // For a CPU. Runs the tasks of each node in turn, and gives their seconds. Each that would be a
+  // thread's first, among so many `threads`, finds nothing in its scratch.
+  virtual absl::StatusOr<std::vector<std::vector<double>>> TimeTasks(int /*threads*/) {
+    return absl::InvalidArgumentError("only a CPU's tasks can be timed");
+  }
 };
 
 // Small copies to the host that join a device's queue, and arrive in their order.

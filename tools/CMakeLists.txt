@@ -16,6 +16,7 @@ argand_library(argand_flags SOURCES flags.cc ir_text.cc PUBLIC argand_support)
 
 argand_library(argand_run
   SOURCES argand_run.cc argand_run_data.cc argand_run_report.cc argand_run_results.cc
+          argand_run_scaling.cc
           finite/check.cc finite/element.cc finite/evaluator.cc finite/search.cc
   PRIVATE argand_flags argand_runtime nlohmann_json::nlohmann_json)
 add_executable(argand-run argand_run_main.cc)

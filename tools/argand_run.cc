@@ -16,6 +16,7 @@
 #include "tools/argand_run_data.h"
 #include "tools/argand_run_report.h"
 #include "tools/argand_run_results.h"
+#include "tools/argand_run_scaling.h"
 #include "tools/finite/check.h"
 #include "tools/flags.h"
 
@@ -50,6 +51,7 @@ struct Options : ResultOptions {
   int64_t threads = 0;
   bool no_graph = false;
   std::string profile;
+  int64_t cores = 0;
   bool check_finite = false;
   bool inspect = false;
   bool help = false;
@@ -83,6 +85,8 @@ std::vector<Flag> FlagsFor(Options& options) {
       {"--no-graph", "", &options.no_graph, "Run the nodes one by one; the bits are the same."},
       {"--profile", "T.json", &options.profile,
        "Print each kernel's time, and write a trace that Perfetto opens."},
+      {"--cores", "N", &options.cores,
+       "Time each task on one thread, and estimate what the plan allows on N cores."},
       {"--check-finite", "", &options.check_finite,
        "Stop at the first step that puts a NaN or an infinity in an output or\n"
        "the state, and name the kernel and the source line that made it."},
@@ -155,11 +159,14 @@ absl::Status PrintScalars(const Step& step, int64_t index) {
 // What watches the replays, if the flags ask for it.
 struct Instruments {
   absl::Status Replay(Step& step) {
-    ARGAND_RETURN_IF_ERROR(profile ? profile->Replay(step) : step.Replay());
+    ARGAND_RETURN_IF_ERROR(tasks     ? tasks->Replay(step)
+                           : profile ? profile->Replay(step)
+                                     : step.Replay());
     return finite ? finite->AfterReplay() : absl::OkStatus();
   }
 
   std::optional<Profile> profile;
+  std::optional<TaskProfile> tasks;
   std::optional<finite::Check> finite;
 };
 
@@ -226,6 +233,7 @@ absl::StatusOr<int> Train(const Options& options, const Device& device, const St
   ARGAND_ASSIGN_OR_RETURN(const Progress progress, made);
   std::cout << DescribeRun(device.name(), progress.steps, progress.seconds);
   absl::Status status = results.Write();
+  if (instruments.tasks) std::cout << instruments.tasks->Table();
   if (instruments.profile) {
     std::cout << instruments.profile->Table();
     status.Update(WriteFileAtomically(options.profile, instruments.profile->Trace(device.name())));
@@ -282,7 +290,17 @@ absl::StatusOr<int> Run(Options options) {
     std::cout << Describe(artifact);
     return 0;
   }
-  const bool use_graph = !options.no_graph && options.profile.empty() && !options.check_finite;
+  if (options.cores > 0) {
+    constexpr int64_t kMostCores = 1024;
+    if (options.cores > kMostCores) return InvalidArgument("--cores takes at most ", kMostCores);
+    if (!options.profile.empty() || options.threads > 1) {
+      return InvalidArgument(
+          "--cores times the tasks on one thread, so it takes neither --profile nor --threads");
+    }
+    options.threads = 1;
+  }
+  const bool use_graph =
+      !options.no_graph && options.profile.empty() && !options.check_finite && options.cores == 0;
   ARGAND_RETURN_IF_ERROR(JoinRanks(artifact, options));
   ARGAND_RETURN_IF_ERROR(CheckPaths(options));
   ARGAND_ASSIGN_OR_RETURN(
@@ -304,6 +322,7 @@ absl::StatusOr<int> Run(Options options) {
   const schema::EntryT& entry = *artifact.program().entries[position];
   Instruments instruments;
   if (!options.profile.empty()) instruments.profile.emplace(artifact.program(), entry);
+  if (options.cores > 0) instruments.tasks.emplace(entry, static_cast<int>(options.cores));
   if (options.check_finite)
     instruments.finite.emplace(artifact.program(), entry, state, *step, options.group.get());
   return Train(options, device, state, *step, instruments, results);

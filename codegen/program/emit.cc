@@ -14,6 +14,7 @@
 #include "ir/indexing/position.h"
 #include "ir/notes.h"
 #include "passes/library/routines.h"
+#include "passes/target/op_cycles.h"
 #include "passes/target/solver_choice.h"
 #include "runtime/artifact/dependencies.h"
 
@@ -192,6 +193,7 @@ class EntryEmitter {
     };
     if (Job::ShouldStop() || failed(emit())) return mlir::failure();
     node.lines = formulas_.LinesOf(sections);
+    if (!target_.has_teams()) node.cycles = static_cast<float>(passes::CyclesOf(op, target_));
     // A tensor of a body has no one place to describe.
     if (plan::IsNode(op) && op->getParentOp() == function_) {
       formulas_.Describe(sections, placement_, entry_, node);

@@ -1,8 +1,8 @@
 #include "passes/loops/resident.h"
 
 #include "ir/solvers.h"
-#include "passes/fusion/roots.h"
 #include "passes/library/routines.h"
+#include "passes/target/op_cycles.h"
 #include "passes/target/solver_choice.h"
 
 namespace argand::passes {
@@ -87,11 +87,6 @@ class Costs {
     return cycles;
   }
 
-  double Vectors(mlir::Value x) const {
-    constexpr double kBytesOfTeam = 256;
-    return ir::BytesOf(x) / (target_.has_teams() ? kBytesOfTeam : target_.vector_bytes);
-  }
-
   void AddKernel(mlir::Block& body, double times) {
     kernels_ += times;
     if (body.getParentOp() == loop_) launched_ += target_.has_teams() ? 3000 : 4000;
@@ -107,19 +102,10 @@ class Costs {
         continue;
       }
       const mlir::Value y = op.getResult(0);
-      double cycles = Vectors(y) * InstructionsOf(&op);
+      const double cycles = CyclesOf(&op, target_);
       if (isa<ir::MatmulOp, ir::ConvolutionOp>(op)) {
-        const double factors = static_cast<double>(ir::SizeOf(op.getOperand(0))) *
-                               ir::SizeOf(op.getOperand(1)) / ir::SizeOf(y);
-        const double depth =
-            isa<ir::MatmulOp>(op) ? ir::ShapeOf(op.getOperand(0)).back() : std::sqrt(factors) * 3;
-        cycles = Vectors(y) * depth * (IsComplex(ir::DTypeOf(y)) ? 1 : 0.5);
-        for (mlir::Value x : op.getOperands()) work_.push_back({{x}, times * Vectors(x)});
-      } else if (ir::IsSolver(&op)) {
-        cycles = Vectors(op.getOperand(0)) * 4 * ir::ShapeOf(op.getOperand(0)).back();
-      } else if (!op.hasTrait<ir::Pointwise>() && !op.hasTrait<ir::View>() &&
-                 op.getNumOperands() > 0) {
-        cycles = Vectors(op.getOperand(0)) * (isa<ir::FftOp>(op) ? 30 : 2);
+        for (mlir::Value x : op.getOperands())
+          work_.push_back({{x}, times * VectorsOf(x, target_)});
       }
       if (cycles > 0 && !op.hasTrait<ir::Pointwise>() && !op.hasTrait<ir::View>())
         AddKernel(body, times);

@@ -8,6 +8,7 @@
 #include "python/site_packages.h"
 #include "runtime/artifact/nodes.h"
 #include "runtime/artifact/routines.h"
+#include "runtime/artifact/scaling.h"
 #include "runtime/artifact/stages.h"
 #include "runtime/cpu/host.h"
 #include "runtime/data/safetensors.h"
@@ -42,6 +43,11 @@ auto DerivativesOf(const Artifact& artifact) {
                              nb::bytes(each->remark.data(), each->remark.size()));
   }
   return derivatives;
+}
+
+auto ScalingOf(const Artifact& artifact) {
+  const Scaling scaling = EstimateScaling(*artifact.program().entries.front(), kManyCores);
+  return std::tuple(scaling.cores, scaling.serial_fraction, scaling.speedup, Describe(scaling));
 }
 
 // The number of CUDA Graphs, and the location and the name of each routine that runs between them.
@@ -120,6 +126,7 @@ void BindArtifact(nb::module_& m) {
       .def_prop_ro("arena_bytes", [=](const Artifact& self) { return entry(self).arena_bytes; })
       .def_prop_ro("loops", LoopsOf)
       .def_prop_ro("derivatives", DerivativesOf)
+      .def_prop_ro("scaling", ScalingOf)
       .def_prop_ro("graphs", GraphsOf)
       .def_prop_ro("external_calls", ExternalCallsOf)
       .def_prop_ro("bytes_moved", BytesMoved)

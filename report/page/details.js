@@ -72,6 +72,7 @@ class Details {
       this.heading(html("h1", {}, entry.name)),
       html("p", {}, "Select a kernel in the graph, the list or the arena."),
       section("Source lines", linesOf(entry.ops), (line) => this.lineRow(line)),
+      section("On many cores", entry.scaling, (remark) => noteRow("", remark)),
       section("Derivatives", entry.derivatives, derivativeRow),
       section("Loops", entry.loops, loopRow),
       section(`Split into ${counted(entry.graphs, "CUDA Graph")}`, entry.graphSplits, splitRow),

@@ -126,6 +126,7 @@ absl::Status Append(const schema::NodeT& node, const Trip* trip, NodeList& expan
   schema::NodeT& copy = *expanded.emplace_back(std::make_unique<schema::NodeT>());
   copy.name = node.name;
   copy.lines = node.lines;
+  copy.cycles = node.cycles;
   for (const auto& section : node.sections) {
     copy.sections.push_back(std::make_unique<schema::SectionT>(*section));
   }

@@ -87,6 +87,14 @@ class CpuExecutable final : public Executable {
     return ends;
   }
 
+  absl::StatusOr<std::vector<std::vector<double>>> TimeTasks(int threads) override {
+    std::vector<std::vector<double>> seconds(sequence_->size());
+    for (size_t node = 0; node < seconds.size(); ++node)
+      seconds[node] = sequence_->TimeTasks(node, threads);
+    ARGAND_RETURN_IF_ERROR(context_.failure);
+    return seconds;
+  }
+
  private:
   absl::StatusOr<Routine> LoadNode(const schema::NodeT& node) {
     if (node.work.AsConditional()) return Routine{};

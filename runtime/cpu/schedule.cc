@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <utility>
 
 namespace argand::cpu {
@@ -125,6 +126,28 @@ void Schedule::Run() {
   unfinished_nodes_.store(std::ssize(nodes_), std::memory_order_release);
   for (Node* root : roots_) Announce(*root);
   pool_.Run(*this);
+}
+
+double SecondsOf(absl::FunctionRef<void()> work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::vector<double> Schedule::TimeTasks(int threads) {
+  const IeeeArithmetic arithmetic;
+  std::vector<double> seconds;
+  for (const Node& node : nodes_) {
+    const uint64_t lanes = std::min<uint64_t>(node.tasks, threads);
+    for (uint64_t lane = 0; lane < lanes; ++lane) {
+      Participant thread{0, scratch_};
+      for (uint32_t task = node.tasks * lane / lanes; task < node.tasks * (lane + 1) / lanes;
+           ++task) {
+        seconds.push_back(SecondsOf([&] { thread.Run(node, {task, task + 1}); }));
+      }
+    }
+  }
+  return seconds;
 }
 
 void Schedule::Work(int thread) {

@@ -16,6 +16,8 @@ namespace argand::cpu {
 using KernelSignature = void(void* const* operands, int64_t begin, int64_t end, void* scratch);
 using KernelFunction = std::function<KernelSignature>;
 
+double SecondsOf(absl::FunctionRef<void()> work);
+
 struct Kernel {
   KernelFunction function;
   void* const* operands;
@@ -42,6 +44,9 @@ class Schedule final : private Job {
   ~Schedule();
 
   void Run();
+  // Runs the tasks in turn on the calling thread, and gives their seconds. The scratch is forgotten
+  // wherever the lane of another of so many `threads` would start.
+  std::vector<double> TimeTasks(int threads);
 
  private:
   struct Lane;

@@ -46,4 +46,11 @@ void Sequence::RunPart(size_t part) {
   }
 }
 
+std::vector<double> Sequence::TimeTasks(size_t part, int threads) {
+  if (const auto* schedule = std::get_if<std::unique_ptr<Schedule>>(&parts_[part])) {
+    return (*schedule)->TimeTasks(threads);
+  }
+  return {SecondsOf([&] { RunPart(part); })};
+}
+
 }  // namespace argand::cpu

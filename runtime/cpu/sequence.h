@@ -36,6 +36,8 @@ class Sequence {
 
   size_t size() const { return parts_.size(); }
   void RunPart(size_t part);
+  // Runs it as Schedule::TimeTasks does. A Conditional is one task.
+  std::vector<double> TimeTasks(size_t part, int threads);
 
  private:
   struct Conditional {

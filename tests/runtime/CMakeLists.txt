@@ -1,5 +1,5 @@
 argand_test(artifact_test
-  SOURCES artifact_test.cc dependencies_test.cc expand_test.cc stages_test.cc
+  SOURCES artifact_test.cc dependencies_test.cc expand_test.cc scaling_test.cc stages_test.cc
           verify_convolution_test.cc
   LIBRARIES argand_artifact)
 

@@ -42,6 +42,20 @@ class Derivatives(NamedTuple):
         return f"{self.location}: {self.remark}"
 
 
+class Scaling(NamedTuple):
+    """An estimate, from counted work, of what more cores of a CPU could gain."""
+
+    cores: int
+    # The share of the work that no number of cores would shorten.
+    serial_fraction: float
+    # The most that the plan's tasks and their order allow on `cores`.
+    speedup: float
+    remark: str
+
+    def __str__(self) -> str:
+        return self.remark
+
+
 class GraphSplit(NamedTuple):
     """A call that no CUDA Graph can hold, so that the step makes it between two."""
 
@@ -75,6 +89,8 @@ class Report:
     graph_splits: tuple[GraphSplit, ...] = field(default=(), repr=False)
     pytorch_calls: tuple[PyTorchCall, ...] = field(default=(), repr=False)
     derivatives: tuple[Derivatives, ...] = field(default=(), repr=False)
+    # None for a GPU.
+    scaling: Scaling | None = field(default=None, repr=False)
     # Not a field, so that reports compare, print and pickle as their counts.
     _make_page: InitVar[Callable[[], bytes] | None] = None
 
@@ -84,7 +100,8 @@ class Report:
     def __str__(self) -> str:
         graphs = [f"CUDA Graphs: {self.graphs}"] if self.graph_splits else []
         remarks = *self.derivatives, *self.loops, *self.pytorch_calls, *graphs, *self.graph_splits
-        return "\n".join([repr(self), *map(str, remarks)])
+        scaling = [self.scaling] if self.scaling else []
+        return "\n".join([repr(self), *map(str, [*scaling, *remarks])])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, astuple(self)
@@ -117,6 +134,6 @@ def report_on(variant: Variant, title: str, target: str | None, architecture: st
         Derivatives(os.fsdecode(location), forward, os.fsdecode(remark))
         for location, forward, remark in artifact.derivatives
     )
-    return Report(
-        target, architecture, *counts, sent, loops, graphs, splits, calls, derivatives, make_page
-    )
+    scaling = Scaling(*artifact.scaling) if target == "cpu" else None
+    details = sent, loops, graphs, splits, calls, derivatives, scaling
+    return Report(target, architecture, *counts, *details, make_page)
