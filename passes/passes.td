@@ -48,6 +48,12 @@ def DataParallel : Pass<"data-parallel", "::mlir::ModuleOp"> {
   }];
 }
 
+def MergeContractions : EntryPass<"merge-contractions",
+    "Multiply tiny matrices together before they are applied to a large tensor">;
+
+def BatchFormulas : EntryPass<"batch-formulas",
+    "Compute like formulas of tiny tensors side by side">;
+
 def RollLoops : EntryPass<"roll-loops", "Replace ops that repeat with a `scan_loop`"> {
   let description = [{
     Runs between `infer-dtypes` and `autodiff`. A repetition that it has to leave is noted, with the

@@ -74,6 +74,8 @@ std::vector<Stage> StagesFor(mlir::ModuleOp program, const PipelineOptions& o) {
     add(createInferDTypes({o.precision}));
     add_special(createForwardDerivatives());
     if (o.data_parallel) add_special(createDataParallel());
+    stages.push_back(Of("small-tensors", createMergeContractions(), createBatchFormulas()));
+    stages.back().is_special = true;
     add_special(createRollLoops());
     add_special(createFormAttention({o.arch}));
     add_special(createInlineComposites({o.arch, o.tf32}));

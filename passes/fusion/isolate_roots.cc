@@ -155,6 +155,24 @@ class Isolator {
     return readable ? source : nullptr;
   }
 
+  // What a left operand is a permutation of, if a CPU's tiles read each of its elements only once
+  // or twice. They do so one at a time, at any address, which is quicker than a copy.
+  mlir::Value PermutedSource(mlir::OpOperand& operand) const {
+    constexpr int64_t kMostColumns = 8;
+    const Dims right = ir::ShapeOf(operand.getOwner()->getOperand(1)).take_back(2);
+    if (!target_.has_simd || operand.getOperandNumber() != 0 ||
+        std::ranges::max(right) > kMostColumns)
+      return nullptr;
+    mlir::Value source = operand.get();
+    while (isa_and_present<ir::ReshapeOp, ir::TransposeOp, ir::ConjOp>(source.getDefiningOp()) &&
+           !IsSource(source)) {
+      // Another reader may need a copy, which then serves both.
+      if (!source.hasOneUse()) return nullptr;
+      source = source.getDefiningOp()->getOperand(0);
+    }
+    return source;
+  }
+
   void IsolateMatmulOperand(mlir::OpOperand& operand) {
     if (const mlir::Value source = target_.has_simd ? WindowedSource(operand) : nullptr) {
       return ReadInPlace(operand, source);
@@ -162,6 +180,7 @@ class Isolator {
     const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(
         operand.get(), [&](mlir::Value x) { return attention_results_.contains(x); });
     if (IsReadableInPlace(view, target_)) return ReadInPlace(operand, view->stored);
+    if (const mlir::Value source = PermutedSource(operand)) return ReadInPlace(operand, source);
     // A matmul turns its operands in registers, for less than the kernel that stores them could.
     auto transpose = operand.get().getDefiningOp<ir::TransposeOp>();
     if (transpose && target_.has_simd &&

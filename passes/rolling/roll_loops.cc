@@ -6,7 +6,6 @@
 //     =>   scan_loop carrying (h0) over (x) with (W)
 #include <set>
 
-#include "ir/gradient_flow.h"
 #include "ir/notes.h"
 #include "ir/required_checks.h"
 #include "passes/passes.h"
@@ -20,7 +19,8 @@ namespace argand::passes {
 
 namespace {
 
-// Fewer statements compile quickly as they are, and fuse across the trips.
+// Fewer statements compile quickly as they are, and fuse across the trips. A product does not
+// fuse so, and counts twice.
 constexpr int64_t kLeastStatements = 64;
 
 // Why the trips are better left unrolled, or null. "" means that they are no loop to speak of.
@@ -31,7 +31,7 @@ const char* WhyNotWorthIt(const Statements& statements, const Match& match, bool
   bool is_formula = !has_rows, carries_work = false;
   for (auto [j, sources] : llvm::enumerate(match.sources)) {
     mlir::Operation* op = statements[match.PositionOf(0, j)];
-    count += ir::IsControlFlow(op) ? kLeastStatements : 1;
+    count += ir::IsControlFlow(op) ? kLeastStatements : isa<ir::MatmulOp>(op) ? 2 : 1;
     made_bytes += ir::TotalBytes(op->getResults());
     is_formula &= op->hasTrait<ir::Pointwise>();
     for (const Source& source : sources) {
@@ -71,17 +71,6 @@ std::set<int64_t> SnapshotsOf(const Match& match, llvm::ArrayRef<Escape> escapes
       snapshots.insert(some.begin(), some.end());
   }
   return snapshots;
-}
-
-// A tracer stops the gradient of a carry that has none yet, which would set the first trip apart.
-void DropIdleStops(mlir::func::FuncOp entry) {
-  llvm::DenseSet<mlir::Value> dependent;
-  entry.walk([&](ir::GradOp grad) { dependent.insert_range(grad.getXs()); });
-  ir::DependentOps({entry.front().begin(), entry.front().end()}, dependent);
-  for (ir::StopGradientOp stop : entry.getOps<ir::StopGradientOp>()) {
-    if (!dependent.contains(stop) && !dependent.contains(stop.getX()))
-      stop.replaceAllUsesWith(stop.getX());
-  }
 }
 
 // One look at a block.

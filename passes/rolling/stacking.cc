@@ -1,6 +1,7 @@
 #include "passes/rolling/stacking.h"
 
 #include "passes/loops/all_trips.h"
+#include "passes/take.h"
 
 namespace argand::passes {
 namespace {
@@ -55,18 +56,7 @@ Val StackSlices(ir::Builder& builder, Range values, int64_t axis) {
   const Val lines =
       Slice(x, ir::WithSize(first.getStarts(), axis, 0), ir::WithSize(first.getSteps(), axis, 1),
             ir::WithSize(sizes, axis, x.shape()[axis]));
-  const int64_t length = std::ssize(positions), stride = positions[1] - positions[0];
-  const bool is_even =
-      stride != 0 && llvm::all_of(llvm::enumerate(positions), [&](auto at) {
-        return at.value() == positions[0] + static_cast<int64_t>(at.index()) * stride;
-      });
-  if (is_even) {
-    return MoveAxis(SplitAxis(Narrow(lines, axis, positions[0], length, stride), axis, count), axis,
-                    0);
-  }
-  Array indices(DType::kI64, ir::WithSize(Shape(x.rank(), 1), axis, length));
-  std::ranges::copy(positions, indices.values<int64_t>().begin());
-  return MoveAxis(SplitAxis(Gather(lines, builder.Constant(indices), axis), axis, count), axis, 0);
+  return MoveAxis(SplitAxis(Take(lines, axis, positions), axis, count), axis, 0);
 }
 
 }  // namespace
