@@ -83,11 +83,12 @@ def PhiloxOp : Argand_Pointwise<"philox", Integral, "64 random bits for a key an
                                 [Expensive], "DType::kI64"> {
   let description = [{
     The first two words of Philox4x32-10, low word first, whose four counter words are those of
-    `position` and then those of `stream`.
+    `position` and then those of `stream`. With the attribute `upper`, the other two.
 
     (C1) The operands promote to i64.
   }];
-  let arguments = (ins Argand_Tensor:$key, Argand_Tensor:$stream, Argand_Tensor:$position);
+  let arguments = (ins Argand_Tensor:$key, Argand_Tensor:$stream, Argand_Tensor:$position,
+                       UnitAttr:$upper);
   let assemblyFormat = Syntax<"$key `,` $stream `,` $position", ["key", "stream", "position"]>.format;
   let hasVerifier = 1;
 }

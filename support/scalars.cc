@@ -64,7 +64,7 @@ double Maximum(double a, double b) {
 
 double Minimum(double a, double b) { return -Maximum(-a, -b); }
 
-int64_t Philox(uint64_t key, uint64_t stream, uint64_t position) {
+int64_t Philox(uint64_t key, uint64_t stream, uint64_t position, bool upper) {
   const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
   const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
   std::array words = {low(position), high(position), low(stream), high(stream)};
@@ -74,7 +74,7 @@ int64_t Philox(uint64_t key, uint64_t stream, uint64_t position) {
     words = {high(second) ^ words[1] ^ (low(key) + round * 0x9E3779B9), low(second),
              high(first) ^ words[3] ^ (high(key) + round * 0xBB67AE85), low(first)};
   }
-  return uint64_t{words[1]} << 32 | words[0];
+  return uint64_t{words[upper ? 3 : 1]} << 32 | words[upper ? 2 : 0];
 }
 
 // Narrowing the result to bool turns `add` into `or`.

@@ -31,6 +31,6 @@ Function<C128> Find(std::string_view op);
 double Maximum(double a, double b);
 double Minimum(double a, double b);
 
-int64_t Philox(uint64_t key, uint64_t stream, uint64_t position);
+int64_t Philox(uint64_t key, uint64_t stream, uint64_t position, bool upper);
 
 }  // namespace argand::scalars

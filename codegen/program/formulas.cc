@@ -16,6 +16,7 @@ std::string NameOf(mlir::Operation* op) {
           .Case([](ir::CompareOp compare) { return stringifyEnum(compare.getComparison()); })
           .Case<ir::ReduceOp, ir::ScatterOp>([](auto x) { return stringifyEnum(x.getReduction()); })
           .Case([](ir::FftOp fft) { return stringifyEnum(fft.getTransform()); })
+          .Case([](ir::PhiloxOp philox) { return philox.getUpper() ? "upper" : ""; })
           .Default(llvm::StringRef());
   return (op->getName().stripDialect() + (keyword.empty() ? "" : " ") + keyword).str();
 }

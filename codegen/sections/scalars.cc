@@ -78,7 +78,7 @@ Val FloatToI64(Val x) {
 }
 
 // Each word sits in the low half of an i64, and what gathers in the high half is ignored.
-Val Philox(Val key, Val stream, Val position) {
+Val Philox(Val key, Val stream, Val position, bool upper) {
   constexpr int64_t kWord = 0xffffffff;
   std::array words = {position, position >> 32, stream, stream >> 32};
   for (int64_t round = 0; round < 10; ++round) {
@@ -87,7 +87,7 @@ Val Philox(Val key, Val stream, Val position) {
     words = {second >> 32 ^ words[1] ^ (key + round * 0x9E3779B9), second,
              first >> 32 ^ words[3] ^ ((key >> 32) + round * 0xBB67AE85), first};
   }
-  return words[1] << 32 | (words[0] & kWord);
+  return words[upper ? 3 : 1] << 32 | (words[upper ? 2 : 0] & kWord);
 }
 
 Val Unrounded(mlir::Operation* op, Val x, Val y, DType dtype) {
@@ -189,7 +189,8 @@ Val EmitPointwise(mlir::Operation* op, llvm::ArrayRef<Val> operands) {
   const DType dtype = ir::DTypeOf(op->getOperand(0));
   const DType result = ir::DTypeOf(op->getResult(0));
   if (isa<ir::SelectOp>(op)) return Select(operands[0], operands[1], operands[2]);
-  if (isa<ir::PhiloxOp>(op)) return Philox(operands[0], operands[1], operands[2]);
+  if (auto philox = dyn_cast<ir::PhiloxOp>(op))
+    return Philox(operands[0], operands[1], operands[2], philox.getUpper());
   if (isa<ir::ConvertOp>(op)) return Convert(operands[0], dtype, result);
   return RoundTo(result, Unrounded(op, operands.front(), operands.back(), dtype));
 }

@@ -10,7 +10,7 @@
 namespace argand {
 
 // 64 random bits for each element, as i64.
-Tensor RandomBits(Program program, const Shape& shape, Location at = {});
+Tensor RandomBits(const Program& program, const Shape& shape, Location at = {});
 
 // In [0, 1), as is each part of a complex number.
 Tensor RandomUniform(const Program& program, DType dtype, const Shape& shape, Location at = {});

@@ -40,12 +40,13 @@ Array EvaluateSelect(mlir::Value selected, Operands operands) {
   });
 }
 
-Array EvaluatePhilox(Dims shape, Operands operands) {
+Array EvaluatePhilox(PhiloxOp op, Operands operands) {
+  const Dims shape = ShapeOf(op);
   std::vector<int64_t> bits;
   for (auto [key, stream, position] :
        llvm::zip_equal(WidenTo<int64_t>(*operands[0], shape), WidenTo<int64_t>(*operands[1], shape),
                        WidenTo<int64_t>(*operands[2], shape))) {
-    bits.push_back(scalars::Philox(key, stream, position));
+    bits.push_back(scalars::Philox(key, stream, position, op.getUpper()));
   }
   return Narrow(bits, DType::kI64, shape);
 }
@@ -56,7 +57,7 @@ std::optional<Array> EvaluatePointwise(mlir::Operation* op, Operands operands) {
   const mlir::Value result = op->getResult(0);
   if (isa<ConvertOp, StopGradientOp>(op)) return ConvertElements(*operands[0], DTypeOf(result));
   if (isa<SelectOp>(op)) return EvaluateSelect(result, operands);
-  if (isa<PhiloxOp>(op)) return EvaluatePhilox(ShapeOf(result), operands);
+  if (auto philox = dyn_cast<PhiloxOp>(op)) return EvaluatePhilox(philox, operands);
   if (isa<ComplexOp>(op)) {
     return Map<double>(result, operands, [](double re, double im) { return C128(re, im); });
   }

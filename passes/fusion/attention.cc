@@ -79,7 +79,8 @@ llvm::DenseSet<mlir::Value> MasksOf(mlir::Block& block, const Roots& roots) {
     llvm::SmallVector<mlir::Value> pending = {op.getScale(), op.getBias(), op.getFactor()};
     while (!pending.empty()) {
       const mlir::Value value = pending.pop_back_val();
-      if (roots.IsSource(value) || ir::SizeOf(value) < pairs || !masks.insert(value).second)
+      // Dropout draws for four pairs at a time.
+      if (roots.IsSource(value) || 4 * ir::SizeOf(value) < pairs || !masks.insert(value).second)
         continue;
       llvm::append_range(pending, value.getDefiningOp()->getOperands());
     }

@@ -98,6 +98,12 @@ TEST_P(AttentionTest, DropoutIsDrawnAgainAndNeverStored) {
   EXPECT_LT(Entry().arena_bytes, 70 * 90);
 }
 
+TEST_P(AttentionTest, NorIsAMaskWhoseElementsShareTheirDraws) {
+  Add(kF32, {1, 132, 128, 4, 4}, {.dropout = 0.3});
+  Expect(2, 1e-5);
+  EXPECT_LT(Entry().arena_bytes, 132 * 128 / 4);
+}
+
 TEST_P(AttentionTest, GroupsOfQueriesShareKeysAndValues) {
   const Tensor query = Input(kF32, {2, 6, 10, 8});
   const Tensor key = Input(kF32, {2, 2, 12, 8}), value = Input(kF32, {1, 3, 12, 4});

@@ -147,6 +147,15 @@ TEST_P(KnownIndexedTest, PhiloxGivesThePublishedWords) {
   EXPECT_EQ(static_cast<uint64_t>(y.values<int64_t>()[0]), 0xe169c58d6627e8d5);
 }
 
+// It goes on with bc57ac4c 9b00dbd8. The low 24 bits of the four are 0.156, 0.413, 0.342 and 0.003.
+TEST_P(KnownIndexedTest, EachWordOfABlockDecidesOneElementOfALargeMask) {
+  const Tensor mask = RandomBernoulli(program, 0.2, {4, 4096});
+  ASSERT_OK_AND_ASSIGN(const Array y, Evaluate(Convert(mask, kF32)));
+  const auto first_of = [&](int64_t row) { return y.values<float>()[row * 4096]; };
+  EXPECT_THAT((std::array{first_of(0), first_of(1), first_of(2), first_of(3)}),
+              testing::ElementsAre(1, 0, 0, 1));
+}
+
 TEST_P(KnownIndexedTest, DistributionsHaveTheirMoments) {
   const Shape shape = {20000};
   const Tensor normal = RandomNormal(program, kF32, shape);

@@ -64,8 +64,9 @@ std::optional<Element> Apply(std::string_view name, DType dtype,
     return Element{a.number, IsInexact(dtype) ? Truncate(a.number.real()) : a.integer};
   }
   if (name == "complex") return Element{{a.number.real(), b.number.real()}};
-  if (name == "philox" && operands.size() == 3) {
-    return Element::Integer(scalars::Philox(a.integer, operands[1].integer, b.integer));
+  if (name.starts_with("philox") && operands.size() == 3) {
+    return Element::Integer(
+        scalars::Philox(a.integer, operands[1].integer, b.integer, name.ends_with("upper")));
   }
   if (IsComplex(dtype)) return ApplyTo(name, a.number, b.number);
   if (IsFloat(dtype)) return ApplyTo(name, a.number.real(), b.number.real());
