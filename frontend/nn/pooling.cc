@@ -55,6 +55,12 @@ std::vector<PooledAxis> PlanWindows(const Tensor& x, const Shape& kernel,
   return axes;
 }
 
+ir::Val WindowsAlong(ir::Val x, int64_t axis, int64_t size, int64_t stride, int64_t dilation) {
+  auto order = llvm::to_vector(llvm::seq(x.rank()));
+  order.insert(order.begin() + axis + 1, x.rank());
+  return ir::Transpose(ir::Window(x, axis, size, stride, dilation), order);
+}
+
 // Each pooled axis becomes two: the windows, and the elements of each. Windows that tile x thus
 // keep its order, and so can share a loop with whatever makes x.
 Tensor Windows(const Tensor& x, llvm::ArrayRef<PooledAxis> axes, double fill) {
@@ -70,10 +76,7 @@ Tensor Windows(const Tensor& x, llvm::ArrayRef<PooledAxis> axes, double fill) {
       y = ir::Pad(y, first + number, axis.padding, after, fill);
     }
     for (auto [number, axis] : llvm::enumerate(axes)) {
-      const int64_t along = first + 2 * number;
-      auto order = llvm::to_vector(llvm::seq(y.rank()));
-      order.insert(order.begin() + along + 1, y.rank());
-      y = ir::Transpose(ir::Window(y, along, axis.size, axis.stride, axis.dilation), order);
+      y = WindowsAlong(y, first + 2 * number, axis.size, axis.stride, axis.dilation);
     }
     return y;
   });
@@ -84,6 +87,34 @@ Axes WithinWindows(size_t pooled) {
   std::vector<int64_t> axes(pooled);
   for (auto [number, axis] : llvm::enumerate(axes)) axis = -1 - 2 * static_cast<int64_t>(number);
   return axes;
+}
+
+// For each element of the pooled axes, `values` of the windows that might hold it, laid out as
+// Windows lays out a window's elements. `values` has one for each window.
+Tensor OfNearWindows(const Tensor& values, llvm::ArrayRef<PooledAxis> axes, double fill) {
+  return Graph::Apply({values}, [&](Vals v) {
+    const auto near = [](const PooledAxis& axis) {
+      return llvm::divideCeilSigned(axis.span(), axis.stride);
+    };
+    const auto strides = [](const PooledAxis& axis) {
+      return llvm::divideCeilSigned(axis.padding + axis.length, axis.stride);
+    };
+    ir::Val y = v[0];
+    const int64_t first = y.rank() - std::ssize(axes);
+    for (auto [number, axis] : llvm::enumerate(axes)) {
+      y = ir::Pad(y, first + number, near(axis) - 1,
+                  std::max<int64_t>(strides(axis) - axis.count, 0), fill);
+    }
+    for (auto [number, axis] : llvm::enumerate(axes)) {
+      const int64_t along = first + 2 * number;
+      y = ir::Narrow(WindowsAlong(y, along, near(axis), 1, 1), along, 0, strides(axis));
+      y = ir::Reshape(y, ir::Spliced(y.shape(), along + 1, 0, 1));
+      y = ir::Broadcast(y, ir::WithSize(y.shape(), along + 1, axis.stride));
+      y = ir::Reshape(y, ir::Spliced(y.shape(), along, 2, strides(axis) * axis.stride));
+      y = ir::Narrow(y, along, axis.padding, axis.length);
+    }
+    return y;
+  });
 }
 
 // How many elements each window averages.
@@ -168,8 +199,23 @@ Pooled MaxPoolWithIndices(const Tensor& x, const Shape& kernel, const PoolOption
   };
   Shape shape = ir::Dims(x.shape()).drop_back(axes.size()).vec();
   for (const PooledAxis& axis : axes) shape.push_back(axis.count);
-  return {Reshape(IsFloat(x.dtype()) ? CustomGradient(peak, windows, to_winner) : peak, shape),
-          Convert(Reshape(winner, shape), DType::kI64)};
+  // Where windows overlap, each element rather asks which of them it has won.
+  const auto from_windows = [&](const Tensor&, const Tensor& g) {
+    Shape own;
+    for (const PooledAxis& axis : axes) own.insert(own.end(), {axis.length, 1});
+    const Tensor has_won =
+        Equal(OfNearWindows(Reshape(winner, shape), axes, -1), Reshape(numbers, own));
+    return Sum(Select(has_won, OfNearWindows(Reshape(g, shape), axes, 0), 0), within);
+  };
+  Tensor values = peak;
+  if (IsFloat(x.dtype())) {
+    const bool overlaps =
+        llvm::any_of(axes, [](const PooledAxis& a) { return a.span() > a.stride; });
+    values = overlaps && llvm::all_of(axes, [](const PooledAxis& a) { return a.dilation == 1; })
+                 ? CustomGradient(peak, x, from_windows)
+                 : CustomGradient(peak, windows, to_winner);
+  }
+  return {Reshape(values, shape), Convert(Reshape(winner, shape), DType::kI64)};
 }
 
 Tensor MaxPool(const Tensor& x, const Shape& kernel, const PoolOptions& options, Location at) {
