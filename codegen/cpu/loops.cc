@@ -6,6 +6,7 @@
 #include "codegen/sections/serial.h"
 #include "codegen/values/lanes.h"
 #include "codegen/values/memory.h"
+#include "ir/indexing/position.h"
 
 namespace argand::codegen::cpu {
 namespace {
@@ -101,7 +102,8 @@ class LoopNest {
       EmitRow(function);
       return {.tasks = 1, .scratch_bytes = kept_.scratch_bytes()};
     }
-    const auto wanted = static_cast<int64_t>(std::max(vectors_.cycles / kCyclesPerTask, 1.0));
+    const double cycles = std::max(vectors_.cycles, MemoryCycles());
+    const auto wanted = static_cast<int64_t>(std::max(cycles / kCyclesPerTask, 1.0));
     size_t cut = 0;
     int64_t outer_tasks = 1;
     // The vectors' axis has a last step of its own, so it cannot be left to the task's number.
@@ -127,6 +129,19 @@ class LoopNest {
   }
 
  private:
+  // Where other cores have made the operands, fetching them may take longer than the arithmetic.
+  double MemoryCycles() const {
+    constexpr double kBytesPerCycle = 8;
+    const Body& body = section_.body;
+    if (section_.Threads() == 1) return 0;
+    const int64_t points = ir::CountPoints(body.space.axes());
+    double bytes = 0;
+    for (auto [number, buffer] : llvm::enumerate(body.buffers)) {
+      bytes += std::min(body.SizeOf(number), points) * ByteSize(ir::DTypeOf(buffer.storage));
+    }
+    return bytes / kBytesPerCycle;
+  }
+
   // Finds the innermost loop whose steps leave a short run of memory for another, far away.
   void PrefetchAcrossJumps(Scope& function) const {
     constexpr int64_t kShortRun = 1024, kPointsAhead = 512;

@@ -8,7 +8,7 @@
 namespace argand::codegen::cpu {
 namespace {
 
-constexpr int64_t kFewRows = 48, kManyRows = 4 * kFewRows;
+constexpr int64_t kTileRows = 12, kFewRows = 48, kManyRows = 4 * kFewRows;
 
 // The size of equal parts of `total`, each at most about `most` and a multiple of `unit`.
 int64_t EvenPart(int64_t total, int64_t most, int64_t unit = 1) {
@@ -18,14 +18,14 @@ int64_t EvenPart(int64_t total, int64_t most, int64_t unit = 1) {
 
 // The tile that spends the fewest cycles, counting those on the padding at the edges.
 Tiling ChooseTile(const Section& section, const Products& products) {
-  constexpr int64_t kMostRows = 12, kMostVectors = 4;
+  constexpr int64_t kMostVectors = 4;
   const int64_t m = section.ExtentOf(kM), n = section.ExtentOf(kN);
   const int64_t lefts = std::ssize(products.lefts), rights = std::ssize(products.rights);
   const int64_t lanes = std::clamp<int64_t>(
       llvm::PowerOf2Ceil(n), 2, section.target.vector_bytes / ByteSize(products.dtype()));
   Tiling best{.lanes = lanes, .rows = 1, .vectors = 1};
   for (int64_t vectors = 1; vectors <= kMostVectors; ++vectors) {
-    for (int64_t rows = 1; rows <= std::min(m, kMostRows); ++rows) {
+    for (int64_t rows = 1; rows <= std::min(m, kTileRows); ++rows) {
       const int64_t sums = rows * vectors * products.count();
       if (sums + vectors * rights + 1 > section.target.vector_registers) break;
       const double cycles = StepCycles(sums, vectors * rights + rows * lefts) * CeilDiv(m, rows) *
@@ -134,10 +134,13 @@ Tiling ChooseTiling(const Section& section, const Products& products) {
   const int64_t room = (m <= kFewRows ? l1_bytes : l2_bytes) / (row_bytes * tiling.slab);
   const bool reads_left_along_k = StoredStride(section.body, products.lefts[0], kK) == 1;
   const int64_t rows_per_thread = !fits && reads_left_along_k ? kManyRows : 32;
-  const int64_t threads_for_rows =
-      section.ExtentOf(kBatch) * std::max<int64_t>(m / rows_per_thread, 1);
-  const int64_t share = panels / CeilDiv(section.Threads(), threads_for_rows);
-  const int64_t least = chunk_bytes * chunks > l1_bytes ? 2 : kLeastPanels;
+  // A thread's share should be about square, so that it packs little and reads little.
+  const double threads = CeilDiv(section.Threads(), section.ExtentOf(kBatch));
+  const auto square = static_cast<int64_t>(std::sqrt(threads * m / section.ExtentOf(kN)));
+  const int64_t threads_for_rows = std::max<int64_t>(std::min(m / rows_per_thread, square), 1);
+  const int64_t share = panels / CeilDiv(threads, threads_for_rows);
+  const int64_t narrowest = threads == 1 ? 2 : 1;
+  const int64_t least = chunk_bytes * chunks > l1_bytes ? narrowest : kLeastPanels;
   tiling.block_panels = EvenPart(panels, std::max(std::min(room, share), least));
   tiling.packs_left = IsLeftWorthPacking(section, products, tiling);
 
@@ -146,8 +149,11 @@ Tiling ChooseTiling(const Section& section, const Products& products) {
       0.5 * k * products.count() + EpilogueCycles(section, tiling.lanes);
   const double cycles_per_row = cycles_per_vector * tiling.vectors * tiling.block_panels;
   const auto worthwhile = static_cast<int64_t>(std::ceil(kCyclesPerTask / cycles_per_row));
+  const int64_t for_each_thread = m * CeilDiv(panels, tiling.block_panels) / threads;
+  const int64_t fewest =
+      tiling.packs_left ? std::clamp(for_each_thread / 2, kTileRows, kFewRows) : kTileRows;
   const int64_t rows =
-      !fits ? kManyRows : std::max<int64_t>(worthwhile, tiling.packs_left ? kFewRows : 12);
+      fits ? std::max(worthwhile, fewest) : std::clamp(for_each_thread, 2 * kFewRows, kManyRows);
   tiling.block_rows = EvenPart(m, llvm::alignTo(rows, tiling.rows), tiling.rows);
   return tiling;
 }

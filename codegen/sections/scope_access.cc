@@ -168,6 +168,17 @@ Val Scope::ReadScattered(const Node& load, std::optional<Val> condition) {
     return Join(scalars);
   }
   const std::optional<Val> mask = Both(vector.mask, condition, vector.lanes);
+  // On most CPUs a gather instruction takes longer than a load for each lane.
+  if (const auto stride = section_.body.space.StrideOf(load.index, vector.axis); stride && !mask) {
+    const Val first = Address(load.number, load.index);
+    Vals scalars;
+    for (int64_t lane = 0; lane < vector.lanes; ++lane) {
+      const Val loaded =
+          Load(Advance(first, step, lane * *stride), step, ByteSize(RealOf(load.dtype)));
+      for (int64_t part = 0; part < LanesOf(loaded); ++part) scalars.push_back(Lane(loaded, part));
+    }
+    return Join(scalars);
+  }
   const Val real = Gather(Advance(buffer, step, index), element, mask);
   if (!IsComplex(load.dtype)) return real;
   return Interleave(real, Gather(Advance(Advance(buffer, element, 1), step, index), element, mask));

@@ -62,6 +62,10 @@ double KernelInstructions(const Problem& problem);
 Val ByLibrary(Problem problem, Val x);
 
 // One axis, as a matmul. x has only the `given` positions, and the result only the `kept` ones.
-Val ByProduct(const Problem& problem, Val x, const Spans& given, const Spans& kept);
+Val ByProduct(const Problem& problem, Val x, const Spans& given, const Spans& kept,
+              const Target& target);
+// Its multiply-adds for one line, with those of idle lanes.
+double ProductInstructions(const Problem& problem, Val x, const Spans& given, const Spans& kept,
+                           const Target& target);
 
 }  // namespace argand::passes::fft

@@ -64,7 +64,7 @@ class Stages {
 
   Val Run(const Problem& stage, Val x) {
     if (stage.axes.size() == 1 && PrefersProduct(stage, x)) {
-      return ByProduct(stage, x, given_[stage.axes[0]], kept_[stage.axes[0]]);
+      return ByProduct(stage, x, given_[stage.axes[0]], kept_[stage.axes[0]], target_);
     }
     for (int64_t axis : stage.axes) x = Expand(x, axis, given_[axis], from_[axis]);
     x = target_.Has(ir::Schedule::kFft) ? ByKernels(stage, x, target_) : ByLibrary(stage, x);
@@ -80,10 +80,10 @@ class Stages {
     const int64_t real_bytes = ByteSize(RealOf(x.dtype()));
     const int64_t from_parts = stage.transform == ir::Transform::kRfft ? 1 : 2;
     const int64_t to_parts = stage.transform == ir::Transform::kIrfft ? 1 : 2;
-    const double instructions =
-        given * from_parts * llvm::alignTo(kept * to_parts, target_.vector_bytes / real_bytes);
-    // A transform fuses with its neighbours, so on a CPU the product must win by a margin.
-    if (target_.Has(ir::Schedule::kFft)) return 2 * instructions < KernelInstructions(stage);
+    const double instructions = ProductInstructions(stage, x, given_[axis], kept_[axis], target_);
+    // A tile does two multiply-adds in the time of one of a transform's instructions, with its
+    // loads and shuffles, and then some.
+    if (target_.Has(ir::Schedule::kFft)) return instructions < 2 * KernelInstructions(stage);
 
     // cuFFT is bound by memory, to which the dropped numbers go and from which they come back.
     const int64_t dropped = (from_[axis] - given) * from_parts + (to_[axis] - kept) * to_parts;

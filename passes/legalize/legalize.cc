@@ -88,7 +88,13 @@ int64_t SplitsForThreads(ir::ReduceOp op, const Target& target) {
   const int64_t together = axes.back().reduced ? 1 : std::min(axes.back().extent, kColumnsTogether);
   const int64_t tasks = ir::SizeOf(op.getResult()) / together;
   const int64_t splits = std::min(target.parallelism(), ir::SizeOf(op.getX()) / kLeastWork) / tasks;
-  const bool sums_rows = axes.size() == 2 && axes[0].reduced && together == kColumnsTogether;
+  // A bias's gradient on channels-first data: each example's part is summed in the chain that makes
+  // it.
+  if (axes.size() == 3 && axes[0].reduced && axes[2].extent >= kLeastWork / 16 &&
+      target.cores > 1 && ir::BytesOf(op.getX()) > target.shared_cache_bytes) {
+    return axes[0].extent;
+  }
+  const bool sums_rows = axes.size() == 2 && axes[0].reduced && together >= kColumnsTogether / 4;
   const int64_t bands = sums_rows ? BandsOfRows(axes[0].extent, target) : 1;
   return bands == 1 && splits >= 4 ? splits : bands;
 }

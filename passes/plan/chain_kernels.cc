@@ -8,6 +8,7 @@
 #include "ir/loops/scalarize.h"
 #include "ir/plan/nodes.h"
 #include "passes/plan/bands.h"
+#include "passes/target/op_cycles.h"
 #include "passes/target/target_pass.h"
 
 namespace argand::passes {
@@ -79,6 +80,7 @@ class Chainer {
   Chainer(mlir::Block& block, const Target& target)
       : end_(block.getTerminator()),
         kernels_(plan::StepsOf(block)),
+        target_(target),
         cores_(target.cores),
         band_bytes_(target.l2_bytes / 8) {}
 
@@ -113,17 +115,31 @@ class Chainer {
       for (int64_t bands : BandCounts(extent, bytes)) {
         Chain chain = Refined(head, points, Grow(head, bands, points / bands));
         // More bands are tried first, and keep more threads busy.
-        if (chain.saved_bytes > best.saved_bytes * 5 / 4) best = std::move(chain);
+        if (Gain(chain) > Gain(best) * 5 / 4) best = std::move(chain);
       }
       points /= extent;
     }
     return best;
   }
 
-  // The first divisor that gives each core a band, and the two below it.
+  // In cycles of one core. Cores that get no band are idle, but most machines have fewer than the
+  // plan is made for.
+  double Gain(const Chain& chain) const {
+    constexpr double kBytesPerCycle = 8, kCyclesPerBarrier = 16000, kUsualCores = 4;
+    if (chain.links.size() < 2) return 0;
+    double cycles = 0;
+    for (const Chain::Link& link : chain.links) cycles += CyclesOf(kernels_[link.kernel], target_);
+    const double idle = std::max(1.0 / chain.bands - 1.0 / (2 * cores_), 0.0);
+    return chain.saved_bytes / kBytesPerCycle + (chain.links.size() - 1) * kCyclesPerBarrier -
+           cycles * idle * kUsualCores;
+  }
+
+  // The first divisor that gives each core a band, and the two below it. Before them, for a large
+  // tensor, comes one for a machine of twice the size.
   llvm::SmallVector<int64_t> BandCounts(int64_t extent, int64_t bytes) const {
     // Little work could not keep more threads busy anyway.
-    const int64_t fewest = std::max<int64_t>(cores_ / (bytes < 6 * band_bytes_ ? 4 : 2), 2);
+    const bool is_small = bytes < 6 * band_bytes_;
+    const int64_t fewest = std::max<int64_t>(cores_ / (is_small ? 4 : 2), 2);
     llvm::SmallVector<int64_t> counts;
     if (const auto count = DivisorBetween(extent, std::max<int64_t>(cores_, 2), 4 * cores_)) {
       counts.push_back(*count);
@@ -131,6 +147,8 @@ class Chainer {
     for (int64_t count = cores_ - 1; count >= fewest && counts.size() < 3; --count) {
       if (extent % count == 0) counts.push_back(count);
     }
+    const auto more = is_small ? std::nullopt : DivisorBetween(extent, 2 * cores_, 4 * cores_);
+    if (more && !llvm::is_contained(counts, *more)) counts.insert(counts.begin(), *more);
     return counts;
   }
 
@@ -144,7 +162,7 @@ class Chainer {
         chain = std::move(finer);
       }
     }
-    return chain.largest_bytes > chain.bands * 64 * band_bytes_ ? Chain() : chain;
+    return chain.largest_bytes > chain.bands * 128 * band_bytes_ ? Chain() : chain;
   }
 
   Chain Grow(size_t head, int64_t count, int64_t first_step) {
@@ -233,6 +251,7 @@ class Chainer {
   mlir::Operation* end_;
   // The block's steps, in their new order.
   std::vector<mlir::Operation*> kernels_;
+  const Target& target_;
   const int64_t cores_, band_bytes_;
   std::map<mlir::Operation*, std::optional<Body>> bodies_;
   std::vector<Chain> chains_;

@@ -24,6 +24,23 @@ Val ConcatOfOneScalar(ir::ConcatOp op, Builder& b) {
   return llvm::all_equal(sources) && b(sources.front()).rank() == 0 ? b(sources.front()) : Val();
 }
 
+// concat(x[a:b], x[b:c]) = x[a:c]
+Val ConcatOfNeighbours(ir::ConcatOp op, Builder& b) {
+  auto first = op.getParts().front().getDefiningOp<ir::SliceOp>();
+  if (!first) return {};
+  const int64_t axis = op.getAxis();
+  Shape starts = first.getStarts().vec();
+  for (mlir::Value part : op.getParts()) {
+    auto slice = part.getDefiningOp<ir::SliceOp>();
+    if (!slice || slice.getX() != first.getX() || slice.getSteps() != first.getSteps() ||
+        slice.getStarts() != Dims(starts) || first.getSteps()[axis] != 1) {
+      return {};
+    }
+    starts[axis] += SizeAlong(part, axis);
+  }
+  return Slice(b(first.getX()), first.getStarts(), first.getSteps(), ir::ShapeOf(op));
+}
+
 // Whether `value` is a concat that serves only as a part of another along the same axis.
 bool IsNested(mlir::Value value) {
   auto inner = value.getDefiningOp<ir::ConcatOp>();
@@ -232,8 +249,8 @@ Val SumOfEquallyPadded(ir::AddOp op, Builder& b) {
 }  // namespace
 
 void AddConcatRules(Rules& rules) {
-  rules.Add(ConcatOfOne, ConcatOfOneScalar, NestedConcats, WideConcat, SliceOfOnePart,
-            HalfOfPointwise, SumOfDisjointParts, SumOfEquallyPadded);
+  rules.Add(ConcatOfOne, ConcatOfOneScalar, ConcatOfNeighbours, NestedConcats, WideConcat,
+            SliceOfOnePart, HalfOfPointwise, SumOfDisjointParts, SumOfEquallyPadded);
 }
 
 }  // namespace argand::passes::simplify
