@@ -95,17 +95,22 @@ class KernelModule::ResidentLoop {
             is_written};
   }
 
+  struct Line {
+    Val address;
+    bool is_written;
+  };
+
   // Short rows that lie far apart, or are read from the last, are more than a CPU's own prefetching
-  // can follow.
-  Val RowOf(const Parts& parts, Val row, bool reversed) const {
-    constexpr int64_t kLine = 64, kPage = 4096;
+  // can follow. This adds the lines of a later trip's row to `ahead`.
+  Val RowOf(const Parts& parts, Val row, bool reversed, std::vector<Line>& ahead) const {
+    constexpr int64_t kLine = 64, kPage = 4096, kTripsAhead = 2;
     const Val start = After(parts.first, row * parts.stride);
     const bool has_jumps =
         parts.stride > parts.bytes || (reversed && parts.stride > 0 && !parts.is_written);
     if (module_.target_.l2_bytes > 0 && has_jumps && parts.bytes <= kPage) {
-      const Val next = After(start, reversed ? -parts.stride : parts.stride);
+      const Val later = After(start, kTripsAhead * (reversed ? -parts.stride : parts.stride));
       for (int64_t at = 0; at < parts.bytes; at += kLine)
-        Prefetch(After(next, at), parts.is_written);
+        ahead.push_back({After(later, at), parts.is_written});
     }
     return start;
   }
@@ -129,10 +134,11 @@ class KernelModule::ResidentLoop {
     for (size_t i = 0; i < carries; ++i) starts.push_back(taken[i].first);
     For(zero, trips, 1, starts, [&](Val trip, const Vals& carried) {
       const bool reversed = loop.getReversed();
+      std::vector<Line> ahead;
       const Val row = reversed ? trips - 1 - trip : trip;
       for (auto [i, argument] : llvm::enumerate(body.getArguments())) {
         places_.insert_or_assign(argument,
-                                 i < carries ? carried[i] : RowOf(taken[i], row, reversed));
+                                 i < carries ? carried[i] : RowOf(taken[i], row, reversed, ahead));
       }
       Vals next;
       for (auto [i, yielded] : llvm::enumerate(ir::YieldedBy(body))) {
@@ -141,9 +147,17 @@ class KernelModule::ResidentLoop {
           next.push_back(Select(trip == trips - 1, given[i].first, spare));
         }
         places_.insert_or_assign(yielded,
-                                 i < carries ? next.back() : RowOf(given[i], row, reversed));
+                                 i < carries ? next.back() : RowOf(given[i], row, reversed, ahead));
       }
+      // A core drops the prefetches that it has no room for, so each step is preceded by a share.
+      llvm::ArrayRef<Line> left = ahead;
+      auto steps = llvm::count_if(body, [](mlir::Operation& op) { return plan::IsNode(&op); });
       for (mlir::Operation& op : body) {
+        for (auto share = plan::IsNode(&op) ? CeilDiv(std::ssize(left), steps--) : 0; share > 0;
+             --share) {
+          const Line& line = left.consume_front();
+          Prefetch(line.address, line.is_written);
+        }
         if (auto inner = dyn_cast<ir::ScanLoopOp>(op)) EmitLoop(inner, zero);
         for (ir::FusionOp section : plan::SectionsOf(&op)) EmitCalls(calls_.at(section));
       }

@@ -104,8 +104,11 @@ class Costs {
       const mlir::Value y = op.getResult(0);
       const double cycles = CyclesOf(&op, target_);
       if (isa<ir::MatmulOp, ir::ConvolutionOp>(op)) {
-        for (mlir::Value x : op.getOperands())
-          work_.push_back({{x}, times * VectorsOf(x, target_)});
+        for (mlir::Value x : op.getOperands()) {
+          // Each band reads all of a weight on each trip, from the cache that can hold it.
+          const bool is_far = target_.l2_bytes > 0 && ir::BytesOf(x) > target_.l2_bytes;
+          work_.push_back({{x}, times * VectorsOf(x, target_) * (is_far ? 5 : 1)});
+        }
       }
       if (cycles > 0 && !op.hasTrait<ir::Pointwise>() && !op.hasTrait<ir::View>())
         AddKernel(body, times);

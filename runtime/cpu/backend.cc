@@ -20,6 +20,7 @@ namespace argand::cpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr float kHeavyCycles = 1e5;
 constexpr int64_t kAlignment = 256;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kHugePageBytes = 2 << 20;
@@ -117,8 +118,12 @@ class CpuExecutable final : public Executable {
     for (const schema::NodeT* node : AllNodes(entry.nodes)) {
       ARGAND_ASSIGN_OR_RETURN(const Routine routine, LoadNode(*node));
       scratch_bytes_ = std::max(scratch_bytes_, routine.scratch_bytes);
-      Kernel& kernel = kernels.emplace_back(
-          Kernel{routine.run, operands, routine.tasks, {}, routine.runs_alone});
+      Kernel& kernel = kernels.emplace_back(Kernel{routine.run,
+                                                   operands,
+                                                   routine.tasks,
+                                                   {},
+                                                   routine.runs_alone,
+                                                   node->cycles > kHeavyCycles});
       operands += node->operands.size();
       // A collective that fails must not leave half a step in the state.
       if (may_have_failed && WritesState(*node, entry)) {

@@ -64,6 +64,7 @@ struct Schedule::Node {
   KernelFunction function;
   void* const* operands = nullptr;
   uint32_t tasks = 0;
+  bool waits_for_caller = false;
   // How often it has been announced.
   uint64_t announcements = 0;
   std::vector<Node*> successors;
@@ -101,6 +102,7 @@ Schedule::Schedule(ThreadPool& pool, std::span<const Kernel> kernels, std::byte*
     // An empty kernel still passes on its dependencies.
     node.function = kernel.tasks == 0 ? DoNothing : kernel.function;
     node.tasks = std::max<int64_t>(kernel.tasks, 1);
+    node.waits_for_caller = kernel.is_heavy && node.tasks == 1;
     node.operands = kernel.operands;
     node.lanes = std::vector<Lane>(std::min<size_t>(node.tasks, pool.threads()));
     node.dependencies.Reset(kernel.after.size());
@@ -205,6 +207,13 @@ void Schedule::RunOwnLane(Node& node, Participant& self) {
 }
 
 bool Schedule::Steal(Node& node, Participant& self) {
+  if (node.waits_for_caller) {
+    constexpr auto kPatience = std::chrono::microseconds(5);
+    const auto start = std::chrono::steady_clock::now();
+    while (node.lanes[0].tasks.load(std::memory_order_relaxed).size() > 0 &&
+           std::chrono::steady_clock::now() - start < kPatience) {
+    }
+  }
   for (size_t i = 1; i <= node.lanes.size(); ++i) {
     const TaskRange range = node.lanes[(self.thread + i) % node.lanes.size()].Claim(Side::kBack);
     if (range.size() == 0) continue;
@@ -218,18 +227,20 @@ bool Schedule::Steal(Node& node, Participant& self) {
 void Schedule::Retire(Node& node, uint32_t tasks, Participant& self) {
   if (!node.unfinished_tasks.Subtract(tasks)) return;
   ++self.finished_nodes;
-  for (Node* next = ReleaseSuccessors(node); next != nullptr; next = ReleaseSuccessors(*next)) {
+  for (Node* next = ReleaseSuccessors(node, self); next != nullptr;
+       next = ReleaseSuccessors(*next, self)) {
     self.Run(*next, {0, 1});
     ++self.finished_nodes;
   }
 }
 
 // Announces the successors that are now ready, except that it may return one of a single task.
-Schedule::Node* Schedule::ReleaseSuccessors(const Node& node) {
+Schedule::Node* Schedule::ReleaseSuccessors(const Node& node, const Participant& self) {
   Node* kept = nullptr;
   for (Node* successor : node.successors) {
     if (!successor->dependencies.Subtract(1)) continue;
-    if (kept == nullptr && successor->tasks == 1) {
+    if (kept == nullptr && successor->tasks == 1 &&
+        (self.thread == 0 || !successor->waits_for_caller)) {
       kept = successor;
     } else {
       Announce(*successor);

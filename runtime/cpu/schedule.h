@@ -27,12 +27,15 @@ struct Kernel {
   std::vector<uint32_t> after;
   // For a Sequence, which then gives it a schedule of its own.
   bool runs_alone = false;
+  // Whether it touches so much memory that one core's caches should keep that from run to run.
+  bool is_heavy = false;
 };
 
 // The thread that finishes a node's last dependency deals the node's tasks into lanes, one for each
 // thread and the same on every run, and announces it in a log that all threads follow. A thread
 // empties its own lanes from the front, and with none left steals from the back of the others'.
 // A node of one task is usually not announced: the thread that made it ready just runs it.
+// But a heavy one goes to the calling thread, unless that stays busy for a while.
 //
 // The log only gives hints. A lane holds tasks only while they may run, so a thread that comes back
 // from a long absence can act on any stale entry, and a run never waits for one that holds no work.
@@ -60,7 +63,7 @@ class Schedule final : private Job {
   void RunOwnLane(Node& node, Participant& self);
   bool Steal(Node& node, Participant& self);
   void Retire(Node& node, uint32_t tasks, Participant& self);
-  Node* ReleaseSuccessors(const Node& node);
+  Node* ReleaseSuccessors(const Node& node, const Participant& self);
 
   ThreadPool& pool_;
   std::byte* scratch_;
