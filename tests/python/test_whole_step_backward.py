@@ -277,3 +277,39 @@ def test_a_step_between_forward_and_backward_raises_as_in_eager():
     step(*small_batch(), False)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         step(*small_batch(), True)
+
+
+@pytest.mark.parametrize("way", ["plain", "twins", "written", "used_before"])
+def test_the_grad_of_a_leaf_that_the_step_has_made(way):
+    def scene(s):
+        def step(x, y):
+            doubled = 2 * x
+            early = s.loss(doubled, y) if way == "used_before" else 0
+            leaf = (
+                doubled.requires_grad_()
+                if way == "used_before"
+                else doubled.detach().requires_grad_()
+            )
+            other = doubled.detach().requires_grad_() if way == "twins" else x
+            if way == "written":
+                leaf.data.mul_(3)
+            s.train(early + s.loss(leaf, y) + s.loss(other, y).square())
+            s.log.append(leaf)
+            return leaf.grad, other.grad
+
+        return step
+
+    script()(scene)()
+
+
+def test_a_refusal_leaves_a_detached_buffer_as_it_was():
+    s, buffer = Scene(), torch.zeros(2, dtype=torch.float64)
+
+    def loss_fn(model, x, scale):
+        buffer.add_(model[2].bias).detach_()
+        return (model(x) + buffer).sum() * scale
+
+    with pytest.raises(argand.torch.TraceError, match="detached in place"):
+        batch = small_batch()[0], 2.0
+        argand.torch.compile_step(s.model, s.optimizer, loss_fn, batch)(*batch)
+    assert not buffer.requires_grad

@@ -22,6 +22,7 @@ from argand.torch._plan import Differentiation, Plan
 from argand.torch._recording import Recording
 from argand.torch._variant import Variant, WrongGuess
 from argand.torch.arguments import variables
+from argand.torch.tracing.backward import NeedsAllLeaves
 from argand.torch.tracing.control.policy import NeedsUnrolling
 from argand.torch.tracing.guesses import NeedsGradients, Site
 from argand.torch.tracing.kernels.running import HasDrawn
@@ -61,6 +62,9 @@ def record(recorder: Recorder, batch: Sequence[Any], plan: Plan | None = None) -
             recording = recorder(batch, plan)
         except NeedsUnrolling:
             plan = replace(plan, unrolls=True)
+            continue
+        except NeedsAllLeaves:
+            plan = replace(plan, serves_all_leaves=True)
             continue
         except Retrace as reason:
             is_first = plan.differentiation is Differentiation.ARGAND

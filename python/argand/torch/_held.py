@@ -1,6 +1,5 @@
 """The tensors that outlive a call, as the state of a program."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -107,15 +106,10 @@ class HeldTensors(dict[int, Held]):
 
     def guards(self, sees_strides: bool) -> list[Guard]:
         """For what a new binding would not follow."""
-        lasting = [each for each in self.values() if each.fetch is None]
-        # One call for them all, since an optimizer has several for each parameter.
-        untrained = [held.tensor for held in lasting if not held.tensor.requires_grad]
-        is_any_trained = functools.partial(torch._C._any_requires_grad, *untrained)
-        guards = [guard(GuardKind.RESULT, is_any_trained, None, "a tensor's requires_grad")]
-        for held in lasting:
-            if held.tensor.requires_grad:
-                label = f"{held.name}.requires_grad"
-                guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, "requires_grad", label))
+        guards = []
+        for held in (each for each in self.values() if each.fetch is None):
+            label = f"{held.name}.requires_grad"
+            guards.append(guard(GuardKind.ATTRIBUTE, held.tensor, "requires_grad", label))
             if sees_strides and not held.tensor.is_contiguous():
                 label = f"{held.name}.stride()"
                 guards.append(guard(GuardKind.RESULT, held.tensor.stride, None, label))

@@ -31,3 +31,5 @@ class Plan:
     # Whether `torch.cond`, the recurrent layers and their kin run as plain Python.
     unrolls: bool = False
     answers: Answers = field(default_factory=dict, compare=False)
+    # Whether the leaves that the code has made get their `.grad` too.
+    serves_all_leaves: bool = False

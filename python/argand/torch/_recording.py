@@ -325,6 +325,7 @@ class Recording:
         if trace.backward is not None:
             engines = Differentiation.PROBING, Differentiation.ENGINE
             trace.backward.needs_engine = self.plan.differentiation in engines
+            trace.backward.serves_all_leaves = self.plan.serves_all_leaves
             trace.backward.observers += self.backward_observers
         return trace
 

@@ -135,5 +135,16 @@ def report_on(variant: Variant, title: str, target: str | None, architecture: st
         for location, forward, remark in artifact.derivatives
     )
     scaling = Scaling(*artifact.scaling) if target == "cpu" else None
-    details = sent, loops, graphs, splits, calls, derivatives, scaling
-    return Report(target, architecture, *counts, *details, make_page)
+    return Report(
+        target,
+        architecture,
+        *counts,
+        sent,
+        loops,
+        graphs,
+        splits,
+        calls,
+        derivatives,
+        scaling,
+        make_page,
+    )

@@ -35,11 +35,15 @@ class NeedsEngine(Retrace):
     """The code wants a `.grad` that only PyTorch's engine gives."""
 
 
+class NeedsAllLeaves(Retrace):
+    """The code wants the `.grad` of a leaf that it has made, which is left out until then."""
+
+
 class Backward:
     def __init__(self, values: Values, recorder: Recorder, problems: Problems) -> None:
         self._values, self._recorder, self._problems = values, recorder, problems
         self.grads = Grads()
-        self.needs_engine = False
+        self.needs_engine = self.serves_all_leaves = False
         # Is told of the leaves before each pass. What it gives is called after the pass.
         self.observers: list[Callable[[list[torch.Tensor]], Callable[[], None] | None]] = []
         # The leaves that a pass has reached, by their ids.
@@ -88,7 +92,7 @@ class Backward:
 
     def require_grad_of(self, tensor: torch.Tensor) -> None:
         if id(tensor) in self._left_out:
-            raise NeedsEngine
+            raise NeedsEngine if self.serves_all_leaves else NeedsAllLeaves
 
     def has_open_history(self, tensor: torch.Tensor) -> bool:
         """Whether eager could still go backward from it."""
@@ -114,17 +118,28 @@ class Backward:
             or any(True for _ in changed_since_saved(nodes, self._values, also_noticed=True))
         )
 
+    def _can_serve(self, leaf: torch.Tensor) -> bool:
+        """Whether all that a computed leaf has led to is still found behind its value."""
+        values = self._values
+        if not self.serves_all_leaves or values.has_hidden_changes or values.sees_strides:
+            return False
+        with _disable_current_modes():
+            return values.alias_of(leaf).memory.writes == 0 and values.has_own_value(leaf)
+
     def _differentiate(
         self, roots: Sequence[torch.Tensor], seeds: Sequence[Any], leaves: list[torch.Tensor]
     ) -> None:
         values = self._values
-        self._left_out.update(id(leaf) for leaf in leaves if is_computed(leaf))
+        served = [x for x in leaves if not is_computed(x) or self._can_serve(x)]
+        self._left_out.update({*map(id, leaves)} - {*map(id, served)})
         self._recorder.guesses.has_hidden_gradients = True
-        if not (leaves := [leaf for leaf in leaves if not is_computed(leaf)]):
+        if not (leaves := served):
             return
         g.set_line(*user_line())
         with _disable_current_modes():
-            xs = [values.start_of(leaf) for leaf in leaves]
+            xs = [
+                values.decided(x).read() if is_computed(x) else values.start_of(x) for x in leaves
+            ]
             ys = [self._recorder.functions.flowing(root) for root in roots]
             parts = [
                 g.vjp(y, g.convert(values.stopped(values.alias_of(seed).read()), y.dtype), xs)

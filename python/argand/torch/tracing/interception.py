@@ -205,9 +205,10 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
 
     def _set_requires_grad(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tensor, was_required = args[0], args[0].requires_grad
+        own_flag = was_required and not self._values.has_gained_history(tensor)
         result = function(*args, **kwargs)
         if tensor.requires_grad != was_required and not is_computed(tensor):
-            self.flags.setdefault(id(tensor), (tensor, was_required))
+            self.flags.setdefault(id(tensor), (tensor, own_flag))
             is_met = self._values.memory_if_met(tensor) is not None
             self._values.has_hidden_changes |= is_met and type(tensor) is not StandIn
         if was_required and not (tensor.requires_grad or is_computed(tensor)):

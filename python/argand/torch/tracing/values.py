@@ -349,10 +349,14 @@ class Values:
                     self.alias_of(tensor).memory.line,
                 )
 
-    def restore_leaves(self) -> None:
+    def has_gained_history(self, tensor: torch.Tensor) -> bool:
         """Autograd gives a real tensor a history when a traced one is written to it."""
+        captured = self._captured.get(id(tensor))
+        return captured is not None and captured.was_leaf and not tensor.is_leaf
+
+    def restore_leaves(self) -> None:
         for each in self._captured.values():
-            if each.was_leaf and not (each.tensor.is_leaf or isinstance(each.tensor, StandIn)):
+            if self.has_gained_history(each.tensor) and not isinstance(each.tensor, StandIn):
                 self.with_history.add(id(each.tensor))
                 (each.tensor if each.tensor._base is None else each.tensor._base).detach_()
 
