@@ -40,15 +40,15 @@ LOOPS = {
     "tagger": (4, (1, 1)),
 }
 MORE_LOOPS = importlib.import_module("loop_models").WORKLOADS
-# For each model with a solver, and each with high derivatives, the least speedup.
-SOLVERS = {"kriging": 2.5, "beamformer": 5, "control": 5, "kalman": 1, "bands": 1, "poses": 1}
-PHYSICS = {"poisson": 7, "flame": 6, "plate": 1, "vortex": 1, "well": 1}
-OF_ONE_SIZE = SOLVERS | PHYSICS
+# For each model that is timed at one size only, the least speedup.
+OF_ONE_SIZE = {"kriging": 2.5, "beamformer": 5, "control": 5, "poisson": 7, "flame": 6}
+OF_ONE_SIZE |= {"circuit": 6, "darcy": 8}
 MORE_SOLVERS = importlib.import_module("solver_models").WORKLOADS
 MORE_PHYSICS = importlib.import_module("physics_models").WORKLOADS
+OF_ONE_SIZE |= dict.fromkeys(MORE_SOLVERS | MORE_PHYSICS, 1)
 WITHOUT_JAX = MORE | MORE_LOOPS | MORE_SOLVERS | MORE_PHYSICS
-_FIELD = importlib.import_module("field_models").WORKLOADS | WITHOUT_JAX
-workloads.WORKLOADS.update({name: _FIELD[name] for name in (*LOOPS, *OF_ONE_SIZE)})
+FIELD = importlib.import_module("field_models").WORKLOADS
+workloads.WORKLOADS.update(FIELD | WITHOUT_JAX)
 MOST_COLD_SECONDS = 5
 
 PEERS = {"eager": "Eager", "inductor": "Compiled", "wrapper": "Compiled, wrapper", "jax": "JAX"}
@@ -135,7 +135,7 @@ def measure_row(name: str, rounds: int) -> Row:
 
 def print_table(names: list[str], rounds: int) -> tuple[list[Row], list[str]]:
     peers = [e for e in PEERS if any(e in engines_for(name) for name in names)]
-    larger = f"{SCALE}x {'trips' if names[0] in LOOPS else 'batch'}"
+    has_growth = any(LARGER in engines_for(name) for name in names)
     titles = [
         "Workload",
         *map(PEERS.__getitem__, peers),
@@ -143,33 +143,34 @@ def print_table(names: list[str], rounds: int) -> tuple[list[Row], list[str]]:
         "Speedup",
         "Cold s",
         "Warm s",
-        *([larger] if any(LARGER in engines_for(name) for name in names) else []),
+        *([f"{SCALE}x size"] if has_growth else []),
     ]
     lines = [f"| {' | '.join(titles)} |", "|---|" + "--:|" * (len(titles) - 1)]
     print(*lines, sep="\n")
     rows = []
     for name in names:
         rows.append(measure_row(name, rounds))
-        lines.append(as_markdown(rows[-1], peers))
+        lines.append(as_markdown(rows[-1], peers, has_growth))
         print(lines[-1], flush=True)
     return rows, lines
 
 
-def as_markdown(row: Row, peers: list[str]) -> str:
+def as_markdown(row: Row, peers: list[str], has_growth: bool) -> str:
     def time(engine: str) -> str:
         if engine in row.times:
-            return f"{row.times[engine]:#.3g}".rstrip(".")
+            ms = row.times[engine]
+            return f"{ms:#.3g}".rstrip(".") if ms < 999 else f"{ms:.0f}"
         return "fails" if engine in engines_for(row.name) else ""
 
     cells = [row.name, *map(time, (*peers, "argand")), f"**{row.speedup:.2f}**"]
     cells += [f"{row.cold_seconds:.1f}", f"{row.warm_seconds:.1f}"]
-    if row.name not in OF_ONE_SIZE:
+    if has_growth:
         cells.append(f"{row.growth:.1f}" if row.growth else "")
     return f"| {' | '.join(cells)} |"
 
 
 def misses(row: Row) -> list[str]:
-    least = 1 if row.name in MORE else 3 if row.name in COMPLEX else 1.15
+    least = 1 if row.name in MORE else 3 if row.name in COMPLEX else 1.5
     least = LOOPS[row.name][0] if row.name in LOOPS else OF_ONE_SIZE.get(row.name, least)
     found = []
     if row.speedup < least:
@@ -186,14 +187,14 @@ def draw(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "argand"})
-    figure = Figure(figsize=(7.5, 2.6), layout="constrained")
+    figure = Figure(figsize=(9, 3), layout="constrained")
     axes = figure.subplots()
-    colours = ["#8fb4d9" if row.name in MORE else "#2b6cb0" for row in rows]
+    colours = ["#8fb4d9" if row.name in EIGHT else "#2b6cb0" for row in rows]
     bars = axes.bar([row.name for row in rows], [row.speedup for row in rows], color=colours)
     axes.bar_label(bars, fmt="%.1fx")
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_title("A training step on the CPU: speed over the fastest of PyTorch and JAX")
-    axes.tick_params(axis="x", labelsize=8.5)
+    axes.tick_params(axis="x", labelsize=8.5, labelrotation=40)
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.1)
     figure.savefig(path, format="svg", metadata={"Date": None, "Creator": None})
@@ -213,10 +214,14 @@ def write_docs(marker: str, rows: list[Row], table: str) -> None:
 
 # By its marker in the page: a table's workloads, and the groups whose mean speedup has a target.
 TABLES: dict[str, tuple[list[str], list[tuple[str, list[str], float]]]] = {
-    "table": (PLAIN, [("the first eight", EIGHT, 2.5), ("the last three", list(MORE), 2)]),
-    "loops": (list(LOOPS), [("the last three", list(MORE_LOOPS), 10)]),
-    "solvers": (list(SOLVERS), [("the last three", list(MORE_SOLVERS), 4)]),
-    "physics": (list(PHYSICS), [("the last three", list(MORE_PHYSICS), 10)]),
+    "table": (
+        [*EIGHT, *FIELD],
+        [("the first eight", EIGHT, 2.5), ("all eighteen", [*EIGHT, *FIELD], 4.5)],
+    ),
+    "more": (list(MORE), [("these", list(MORE), 2)]),
+    "loops": (list(MORE_LOOPS), [("these", list(MORE_LOOPS), 10)]),
+    "solvers": (list(MORE_SOLVERS), [("these", list(MORE_SOLVERS), 4)]),
+    "physics": (list(MORE_PHYSICS), [("these", list(MORE_PHYSICS), 10)]),
 }
 
 

@@ -75,7 +75,7 @@ def page() -> str:
             "",
             paragraph(
                 """gpytorch and torchkbnufft call `torch.jit.script` or `fork`. Where PyTorch no
-                longer has those names, the script puts them back. DeepXDE and Lightning have
+                longer has those names, the script puts them back. DeepXDE and Lightning also have
                 [examples](../../examples/README.md)."""
             ),
             f"## pytorch-optimizer {version}\n",

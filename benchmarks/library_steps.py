@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -204,3 +205,33 @@ def schedule_free(scale: int) -> Step:
     optimizer = schedulefree.AdamWScheduleFree(model.parameters(), warmup_steps=3, weight_decay=0.1)
     optimizer.train()
     return _step(optimizer, lambda: F.mse_loss(model(x), x.sin()))
+
+
+@case("deepxde", "Its example of Burgers' equation", torch.float32)
+def burgers(scale: int) -> Step:
+    os.environ["DDE_BACKEND"] = "pytorch"
+    import deepxde as dde
+    import numpy as np
+
+    def residual(x: Tensor, u: Tensor) -> Any:
+        u_x, u_t = (dde.grad.jacobian(u, x, i=0, j=j) for j in range(2))
+        return u_t + u * u_x - 0.01 / np.pi * dde.grad.hessian(u, x, i=0, j=0)
+
+    dde.config.set_default_float("float32")
+    dde.config.set_random_seed(0)
+    domain = dde.geometry.GeometryXTime(
+        dde.geometry.Interval(-1, 1), dde.geometry.TimeDomain(0, 0.99)
+    )
+    edge = dde.icbc.DirichletBC(domain, lambda x: 0, lambda _, is_on: is_on)
+    start = dde.icbc.IC(domain, lambda x: -np.sin(np.pi * x[:, :1]), lambda _, is_on: is_on)
+    problem = dde.data.TimePDE(domain, residual, [edge, start], 635 * scale, 20 * scale, 40 * scale)
+    model = dde.Model(problem, dde.nn.FNN([2, 20, 20, 20, 1], "tanh", "Glorot normal"))
+    model.compile("adam", lr=1e-3, verbose=0)
+    batch = problem.train_next_batch()
+
+    def step() -> Tensor:
+        model.train_step(*batch)
+        # It gives no loss, so the biases, which start at 0, show what it has learnt.
+        return model.net.linears[0].bias.abs().sum()
+
+    return step

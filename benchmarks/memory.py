@@ -74,6 +74,7 @@ def rollout() -> Any:
 
 
 CASES: dict[str, Callable[[], Any]] = {**workloads.WORKLOADS, "fno3d": fno3d, "rollout": rollout}
+CASES["darcy"] = importlib.import_module("field_models").darcy
 
 
 def eager_peak(case: Any) -> int:

@@ -142,6 +142,12 @@ def test_the_default_run_makes_one_table_from_the_wheel(run, tmp_path):
     assert output.startswith((tmp_path / "results.md").read_text())
 
 
+def test_the_benchmark_takes_a_workload_of_the_field(run):
+    status, rows, output = run("benchmark", "--workloads=circuit", "--seconds=3000")
+    assert status == 0, output
+    assert rows["circuit"][0].startswith("ok: ")
+
+
 def test_the_profile_lists_every_node(run):
     status, rows, output = run("profile", "--workloads=equalizer")
     assert (status, rows["profile"]) == (0, ["ok: not timed"])

@@ -19,6 +19,9 @@ from harness.processes import python_command, read_log
 from harness.table import Row
 
 ENGINES = ("argand", "eager", "eager+graph", "compile", "compile+graph", "jax")
+# PyTorch reads a solver's status on the host, so it cannot capture these.
+_SOLVERS = ["kriging", "beamformer", "control"]
+FIELD = ["ode", "lstm", "mamba", "circuit", "poisson", "flame", *_SOLVERS, "darcy"]
 # Eager PyTorch on the CPU, which is not timed. CUDA's irfft reads imaginary parts that it ignores.
 REFERENCE = "reference"
 # For each workload that starts: its three compilers are busy at once.
@@ -120,11 +123,18 @@ def row_for(runners: dict[str, Runner], precision: str) -> Row:
     return Row("ok", f"{facts['launches']} launches", cells)
 
 
+def engines_for(workload: str, engines: list[str]) -> list[str]:
+    """torch.compile takes many minutes over a loop, and leaves solvers and derivatives to eager."""
+    absent = ["compile", "compile+graph"] if workload in FIELD else []
+    absent += ["eager+graph"] if workload in _SOLVERS else []
+    return [engine for engine in engines if engine not in absent]
+
+
 async def _run_together(
     part: Part, workloads: list[str], engines: list[str], seconds: float
 ) -> None:
     warm_by = time.monotonic() + (1 - _TIMING_SHARE) * seconds
-    runners = {workload: {e: Runner() for e in (*engines, REFERENCE)} for workload in workloads}
+    runners = {w: {e: Runner() for e in (*engines_for(w, engines), REFERENCE)} for w in workloads}
     async with contextlib.AsyncExitStack() as stack:
         for workload, own in runners.items():
             for engine, runner in own.items():
@@ -138,7 +148,7 @@ async def _run_together(
             untimed = Row("INCOMPLETE", "right, but not yet timed", row.cells)
             part.table[workload] = untimed if row.verdict == "ok" else row
         for workload, own in runners.items():
-            for engine in [] if part.gpu.is_stand_in else engines * _ROUNDS:
+            for engine in [] if part.gpu.is_stand_in else engines_for(workload, engines) * _ROUNDS:
                 await own[engine].time(time.monotonic() + _ROUND_SECONDS)
             part.table[workload] = row_for(own, fp32_precision(part))
             for engine, runner in own.items():

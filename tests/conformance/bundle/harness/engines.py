@@ -12,10 +12,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch_models
 from compare import fused_options
 from torch_models import Workload
 
+from harness import models
 from harness.exports import set_fp32_precision
 
 # Queues a step and returns its loss. Reading that waits for the whole step.
@@ -82,6 +82,7 @@ def _compiled_step(w: Workload) -> Step:
 
 
 def _jax_step(name: str, w: Workload, device: str, precision: str) -> Step:
+    import field_jax
     import jax
     import jax_models
     import optax
@@ -90,7 +91,8 @@ def _jax_step(name: str, w: Workload, device: str, precision: str) -> Step:
     jax.config.update(
         "jax_default_matmul_precision", "tensorfloat32" if precision == "tf32" else "highest"
     )
-    loss_fn, optimizer = jax_models.LOSSES[name], jax_models.OPTIMIZERS[name]
+    written = field_jax if name in field_jax.LOSSES else jax_models
+    loss_fn, optimizer = written.LOSSES[name], written.OPTIMIZERS[name]
     params = {k: jax.numpy.array(v.detach().numpy()) for k, v in w.model.named_parameters()}
     buffers = {k: jax.numpy.array(v.numpy()) for k, v in w.model.named_buffers()}
     batch = [jax.numpy.array(x.numpy()) for x in w.batch]
@@ -124,7 +126,7 @@ def _argand_step(w: Workload, facts: dict[str, Any]) -> Step:
 
 def _make_step(engine: str, device: str, name: str, precision: str, facts: dict[str, Any]) -> Step:
     # The weights and the batch are drawn on the CPU, and so are the same for every engine.
-    w = torch_models.build(name)
+    w = models.build(name)
     if engine == "jax":
         return _jax_step(name, w, device, precision)
     w.model.to(device)

@@ -35,11 +35,11 @@ async def export_workloads(part: Part, names: list[str]) -> list[Path]:
 
 def _export(architecture: str, folder: Path) -> None:
     import numpy as np
-    import torch_models
 
     from argand.torch import compile_step
+    from harness import models
 
-    w = torch_models.build(folder.name)
+    w = models.build(folder.name)
     step = compile_step(w.model, w.optimizer, w.loss_fn, w.batch)
     (folder / "data").mkdir(parents=True, exist_ok=True)
     step.export(folder / "step.argand", "cuda", architecture)

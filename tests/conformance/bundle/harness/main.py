@@ -8,6 +8,8 @@ Parts, the most telling first:
   sanitizer    runs the workloads and some cases under compute-sanitizer
   profile      times each node of each workload, beside the card's bandwidth; only if named
 
+`benchmark --workloads=field` times the ten with loops, solvers and high derivatives instead.
+
 The exit status is 0 only if everything ran to its end and was right.
 """
 
@@ -63,8 +65,11 @@ def _parse_arguments() -> argparse.Namespace:
 
     for name in lists:
         setattr(options, name, [word for word in getattr(options, name).split(",") if word])
+    if options.workloads == ["field"]:
+        options.workloads = benchmark.FIELD
     options.parts = options.parts or [part for part in PARTS if part != "profile"]
     allowed = {**lists, "tools": [*lists["tools"], "initcheck"], "parts": list(PARTS)}
+    allowed["workloads"] = WORKLOADS + benchmark.FIELD
     for name, choices in allowed.items():
         if unknown := set(getattr(options, name)) - set(choices):
             parser.error(f"'{min(unknown)}' is none of the {name}: {', '.join(choices)}")
