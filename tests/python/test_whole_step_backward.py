@@ -279,7 +279,7 @@ def test_a_step_between_forward_and_backward_raises_as_in_eager():
         step(*small_batch(), True)
 
 
-@pytest.mark.parametrize("way", ["plain", "twins", "written", "used_before"])
+@pytest.mark.parametrize("way", ["plain", "twins", "written", "used_before", "toggled"])
 def test_the_grad_of_a_leaf_that_the_step_has_made(way):
     def scene(s):
         def step(x, y):
@@ -291,6 +291,9 @@ def test_the_grad_of_a_leaf_that_the_step_has_made(way):
                 else doubled.detach().requires_grad_()
             )
             other = doubled.detach().requires_grad_() if way == "twins" else x
+            if way == "toggled":
+                early = s.loss(leaf.sin(), y)
+                leaf.requires_grad_(False).requires_grad_()
             if way == "written":
                 leaf.data.mul_(3)
             s.train(early + s.loss(leaf, y) + s.loss(other, y).square())

@@ -124,7 +124,8 @@ class Backward:
         if not self.serves_all_leaves or values.has_hidden_changes or values.sees_strides:
             return False
         with _disable_current_modes():
-            return values.alias_of(leaf).memory.writes == 0 and values.has_own_value(leaf)
+            memory = values.alias_of(leaf).memory
+            return not (memory.writes or memory in values.cut_again) and values.has_own_value(leaf)
 
     def _differentiate(
         self, roots: Sequence[torch.Tensor], seeds: Sequence[Any], leaves: list[torch.Tensor]

@@ -59,6 +59,8 @@ class Values:
         self._stopped: dict[g.Tensor, g.Tensor] = {}
         self._sources: dict[Memory, set[Memory]] = defaultdict(set)
         self._cut: set[Memory] = set()
+        # Those that have been made a leaf again. In eager one `.grad` serves all their values.
+        self.cut_again: set[Memory] = set()
         self._with_old_history: dict[Memory, int] = {}
         # The tensors from outside to which a write gave a history, by id.
         self.with_history: set[int] = set()
@@ -312,7 +314,7 @@ class Values:
             self.give_own(alias, stopped(alias.read()))
         elif alias.memory.writes:
             alias.redefine(with_gradient_of(alias.read(), captured.start))
-        self._cut.add(alias.memory)
+        (self.cut_again if alias.memory in self._cut else self._cut).add(alias.memory)
         if tensor.requires_grad and alias.memory.writes:
             for each in self._aliases.values():
                 if each.memory is alias.memory and each is not alias:
