@@ -76,95 +76,39 @@ class DotProducts {
     const int64_t breadth = section_.ExtentOf(by_rows ? kN : kM);
     const int64_t along = by_rows ? plan_.rows : plan_.columns;
     const int64_t across = by_rows ? plan_.columns : plan_.rows;
-    const int64_t slabs = CeilDiv(section_.ExtentOf(kK), Slab());
-    auto wanted = static_cast<int64_t>(std::max(plan_.cycles / kCyclesPerTask, 1.0));
-    // A slab is in cache only for the tiles of one task.
-    if (slabs > 1) {
-      const int64_t threads = CeilDiv(section_.Threads(), section_.ExtentOf(kBatch));
-      wanted = std::max(threads, CeilDiv(length, kMostLengthInSlabs));
-    }
+    const auto wanted = static_cast<int64_t>(std::max(plan_.cycles / kCyclesPerTask, 1.0));
     const int64_t chunk = CeilDiv(CeilDiv(length, along), wanted) * along;
-    const int64_t chunks = CeilDiv(length, chunk), tile = plan_.rows * plan_.columns;
+    const int64_t chunks = CeilDiv(length, chunk);
     Scope task(section_, {{kBatch, DivideUnsigned(section_.task, chunks)}});
     const Val first = RemainderUnsigned(section_.task, chunks) * chunk;
-    const auto for_each_tile = [&](llvm::function_ref<void(const Corner&, Val totals)> visit) {
-      For(first, AtMost(first + chunk, length), along, [&](Val i) {
-        For(section_.Index(0), breadth, across, [&](Val j) {
-          const Val number = DivideUnsigned(i - first, along) * CeilDiv(breadth, across) +
-                             DivideUnsigned(j, across);
-          visit(
-              by_rows ? Corner{i, j} : Corner{j, i},
-              slabs > 1 ? Advance(*section_.scratch, element_, number * tile) : *section_.scratch);
-        });
-      });
-    };
-    // The last slab may be shorter, and end in a partial vector.
-    if (slabs > 1) {
-      For(section_.Index(0), (slabs - 1) * Slab(), Slab(), [&](Val k) {
-        for_each_tile([&](const Corner& tile, Val totals) {
-          Store(AddRun(task, Fitted(tile), {section_.Index(0), k, Slab()}, Zeros()), totals, k > 0);
-        });
-      });
-    }
-    for_each_tile([&](const Corner& tile, Val totals) {
-      const Val done = section_.Index((slabs - 1) * Slab());
-      const Run last = {section_.Index(0), done, plan_.run - (slabs - 1) * Slab()};
-      Store(slabs > 1 ? AddRun(task, Fitted(tile), last, Zeros()) : SumRuns(task, Fitted(tile)),
-            totals, done > 0);
-      Finish(task, tile, totals);
+    For(first, AtMost(first + chunk, length), along, [&](Val i) {
+      For(section_.Index(0), breadth, across,
+          [&](Val j) { by_rows ? EmitTile(task, i, j) : EmitTile(task, j, i); });
     });
-    const int64_t tiles = slabs > 1 ? chunk / along * CeilDiv(breadth, across) : 1;
     return {.tasks = section_.ExtentOf(kBatch) * chunks,
-            .scratch_bytes = tiles * tile * ByteSize(product_->dtype)};
+            .scratch_bytes = plan_.rows * plan_.columns * ByteSize(product_->dtype)};
   }
 
  private:
-  // This bounds a task's scratch.
-  static constexpr int64_t kMostLengthInSlabs = 256;
-
   struct Corner {
     Val row, column;
   };
-  // Some terms of one run.
-  struct Run {
-    Val number, first;
-    int64_t length;
-  };
-
-  // The terms that all of a task's tiles take before the next ones, so that the smaller operand
-  // comes from the second-level cache.
-  int64_t Slab() const {
-    constexpr int64_t kLeastVectors = 64;
-    const int64_t k = section_.ExtentOf(kK), bytes = ByteSize(product_->dtype);
-    const int64_t breadth = std::min(section_.ExtentOf(kM), section_.ExtentOf(kN));
-    const int64_t fitting =
-        std::max(section_.target.l2_bytes / 2 / (breadth * bytes), kLeastVectors * plan_.lanes);
-    if (plan_.run < k || k <= 2 * fitting) return k;
-    return llvm::alignTo(CeilDiv(k, CeilDiv(k, fitting)), plan_.lanes);
-  }
 
   // The last tiles are moved back to fit, and finish only the results that are new.
-  Corner Fitted(const Corner& tile) const {
-    return {AtMost(tile.row, section_.ExtentOf(kM) - plan_.rows),
-            AtMost(tile.column, section_.ExtentOf(kN) - plan_.columns)};
-  }
-
-  void Store(const Vals& sums, Val totals, Val is_adding) const {
+  void EmitTile(Scope& task, Val row, Val column) {
+    const Corner corner = {AtMost(row, section_.ExtentOf(kM) - plan_.rows),
+                           AtMost(column, section_.ExtentOf(kN) - plan_.columns)};
     const int64_t alignment = ByteSize(product_->dtype);
-    for (auto [number, lanes] : llvm::enumerate(sums)) {
-      const Val place = Advance(totals, element_, number), sum = FoldLanes(lanes, std::plus());
-      StoreTo(place, Select(is_adding, sum + Load(place, element_, alignment), sum), alignment);
+    for (auto [number, sums] : llvm::enumerate(SumRuns(task, corner))) {
+      StoreTo(Advance(*section_.scratch, element_, number), FoldLanes(sums, std::plus()),
+              alignment);
     }
-  }
-
-  void Finish(Scope& task, const Corner& tile, Val totals) {
-    const Corner corner = Fitted(tile);
-    For(tile.row, corner.row + plan_.rows, 1, [&](Val m) {
-      For(tile.column, corner.column + plan_.columns, 1, [&](Val n) {
+    For(row, corner.row + plan_.rows, 1, [&](Val m) {
+      For(column, corner.column + plan_.columns, 1, [&](Val n) {
         Scope point(task, {{kM, m}, {kN, n}});
         const Val number = (m - corner.row) * plan_.columns + n - corner.column;
         point.Define(product_,
-                     Load(Advance(totals, element_, number), element_, ByteSize(product_->dtype)));
+                     Load(Advance(*section_.scratch, element_, number), element_, alignment));
         point.Write(section_.body.StoresWhere(/*per_point=*/false));
       });
     });
@@ -191,25 +135,19 @@ class DotProducts {
   Vals SumRuns(Scope& task, const Corner& corner) {
     const int64_t chunk = std::max<int64_t>(kMostDepth * plan_.lanes / plan_.run, 1);
     return SumInChunks(section_.ExtentOf(kK) / plan_.run, 1, chunk, Zeros(),
-                       [&](Val run, const Vals& sums) {
-                         return AddRun(task, corner, {run, section_.Index(0), plan_.run}, sums);
-                       });
+                       [&](Val run, const Vals& sums) { return AddRun(task, corner, run, sums); });
   }
 
-  Vals AddRun(Scope& task, const Corner& corner, const Run& run, const Vals& before) {
-    const int64_t lanes = plan_.lanes, whole = run.length / lanes * lanes;
+  Vals AddRun(Scope& task, const Corner& corner, Val run, const Vals& before) {
+    const int64_t lanes = plan_.lanes, whole = plan_.run / lanes * lanes;
     const auto add = [&](Val step, const Vals& sums, std::optional<Val> mask = {}) {
-      Scope terms(task, {{kK,
-                          run.number * plan_.run + run.first + step,
-                          lanes,
-                          mask,
-                          {{run.number, plan_.run}}}});
+      Scope terms(task, {{kK, run * plan_.run + step, lanes, mask, {{run, plan_.run}}}});
       return AddTerms(terms, corner, sums);
     };
     Vals after = SumInChunks(whole, lanes, kMostDepth * lanes, before, add);
-    if (whole == run.length) return after;
+    if (whole == plan_.run) return after;
     const Val numbers = section_.LaneIndices(lanes);
-    return add(section_.Index(whole), after, numbers < run.length - whole);
+    return add(section_.Index(whole), after, numbers < plan_.run - whole);
   }
 
   Vals AddTerms(Scope& terms, const Corner& corner, Vals sums) {

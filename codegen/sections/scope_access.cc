@@ -156,29 +156,30 @@ Val Scope::ReadScattered(const Node& load, std::optional<Val> condition) {
   const mlir::Type step = StepType(builder, load.dtype);
   const Val buffer = section_.buffers[load.number];
   const Binding& vector = *vector_binding();
+  const auto lane_by_lane = [&](llvm::function_ref<Val(int64_t lane)> read) {
+    Vals scalars;
+    for (int64_t lane = 0; lane < vector.lanes; ++lane) {
+      const Val loaded = read(lane);
+      for (int64_t part = 0; part < LanesOf(loaded); ++part) scalars.push_back(Lane(loaded, part));
+    }
+    return Join(scalars);
+  };
+  // On most CPUs a gather instruction takes longer than a load for each lane.
+  const std::optional<int64_t> stride = section_.body.space.StrideOf(load.index, vector.axis);
+  if (section_.target.has_simd && stride && !vector.mask && !condition) {
+    const Val first = Address(load.number, load.index);
+    return lane_by_lane([&](int64_t lane) {
+      return Load(Advance(first, step, lane * *stride), step, ByteSize(RealOf(load.dtype)));
+    });
+  }
   const Val index = Spread(LaneIndex(load.index), vector.lanes);
   if (!section_.target.has_simd) {
-    Vals scalars;
-    for (int64_t lane = 0; lane < vector.lanes; ++lane) {
-      const Val loaded =
-          LoadIf(condition ? std::optional(Lane(*condition, lane)) : std::nullopt,
-                 Advance(buffer, step, Lane(index, lane)), step, ByteSize(load.dtype));
-      for (int64_t part = 0; part < LanesOf(loaded); ++part) scalars.push_back(Lane(loaded, part));
-    }
-    return Join(scalars);
+    return lane_by_lane([&](int64_t lane) {
+      return LoadIf(condition ? std::optional(Lane(*condition, lane)) : std::nullopt,
+                    Advance(buffer, step, Lane(index, lane)), step, ByteSize(load.dtype));
+    });
   }
   const std::optional<Val> mask = Both(vector.mask, condition, vector.lanes);
-  // On most CPUs a gather instruction takes longer than a load for each lane.
-  if (const auto stride = section_.body.space.StrideOf(load.index, vector.axis); stride && !mask) {
-    const Val first = Address(load.number, load.index);
-    Vals scalars;
-    for (int64_t lane = 0; lane < vector.lanes; ++lane) {
-      const Val loaded =
-          Load(Advance(first, step, lane * *stride), step, ByteSize(RealOf(load.dtype)));
-      for (int64_t part = 0; part < LanesOf(loaded); ++part) scalars.push_back(Lane(loaded, part));
-    }
-    return Join(scalars);
-  }
   const Val real = Gather(Advance(buffer, step, index), element, mask);
   if (!IsComplex(load.dtype)) return real;
   return Interleave(real, Gather(Advance(Advance(buffer, element, 1), step, index), element, mask));

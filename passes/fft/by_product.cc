@@ -160,9 +160,8 @@ double ProductInstructions(const Problem& problem, Val x, const Spans& given, co
     const double size = PairedModes(problem, Positions(given), Positions(kept)).MatrixSize();
     return 2 * size * llvm::alignTo(row, lanes) / row;
   }
-  const int64_t from_parts = problem.transform == ir::Transform::kRfft ? 1 : 2;
-  const int64_t to_parts = problem.transform == ir::Transform::kIrfft ? 1 : 2;
-  return Count(given) * from_parts * llvm::alignTo(Count(kept) * to_parts, lanes);
+  return Count(given) * problem.from_parts() *
+         llvm::alignTo(Count(kept) * problem.to_parts(), lanes);
 }
 
 Val ByProduct(const Problem& problem, Val x, const Spans& given, const Spans& kept,

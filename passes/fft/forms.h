@@ -42,6 +42,9 @@ struct Problem {
 
   bool is_real() const { return ir::IsReal(transform); }
   bool is_inverse() const { return ir::IsInverse(transform); }
+  // The reals in an element of the operand, and in one of the result.
+  int64_t from_parts() const { return transform == ir::Transform::kRfft ? 1 : 2; }
+  int64_t to_parts() const { return transform == ir::Transform::kIrfft ? 1 : 2; }
   ir::Transform complex() const {
     return is_inverse() ? ir::Transform::kIfft : ir::Transform::kFft;
   }

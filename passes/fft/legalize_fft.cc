@@ -78,15 +78,14 @@ class Stages {
     const int64_t axis = stage.axes[0], given = Count(given_[axis]), kept = Count(kept_[axis]);
     if (given > kMostTerms || kept > kMostElements / given) return false;
     const int64_t real_bytes = ByteSize(RealOf(x.dtype()));
-    const int64_t from_parts = stage.transform == ir::Transform::kRfft ? 1 : 2;
-    const int64_t to_parts = stage.transform == ir::Transform::kIrfft ? 1 : 2;
     const double instructions = ProductInstructions(stage, x, given_[axis], kept_[axis], target_);
     // A tile does two multiply-adds in the time of one of a transform's instructions, with its
     // loads and shuffles, and then some.
     if (target_.Has(ir::Schedule::kFft)) return instructions < 2 * KernelInstructions(stage);
 
     // cuFFT is bound by memory, to which the dropped numbers go and from which they come back.
-    const int64_t dropped = (from_[axis] - given) * from_parts + (to_[axis] - kept) * to_parts;
+    const int64_t dropped =
+        (from_[axis] - given) * stage.from_parts() + (to_[axis] - kept) * stage.to_parts();
     const int64_t lines = x.size() / x.shape()[axis];
     const double launch = target_.launch_bytes;
     const double arithmetic = lines * instructions / target_.ops_per_byte;

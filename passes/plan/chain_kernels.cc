@@ -81,7 +81,6 @@ class Chainer {
       : end_(block.getTerminator()),
         kernels_(plan::StepsOf(block)),
         target_(target),
-        cores_(target.cores),
         band_bytes_(target.l2_bytes / 8) {}
 
   void Run() {
@@ -129,7 +128,7 @@ class Chainer {
     if (chain.links.size() < 2) return 0;
     double cycles = 0;
     for (const Chain::Link& link : chain.links) cycles += CyclesOf(kernels_[link.kernel], target_);
-    const double idle = std::max(1.0 / chain.bands - 1.0 / (2 * cores_), 0.0);
+    const double idle = std::max(1.0 / chain.bands - 1.0 / (2 * target_.cores), 0.0);
     return chain.saved_bytes / kBytesPerCycle + (chain.links.size() - 1) * kCyclesPerBarrier -
            cycles * idle * kUsualCores;
   }
@@ -139,15 +138,17 @@ class Chainer {
   llvm::SmallVector<int64_t> BandCounts(int64_t extent, int64_t bytes) const {
     // Little work could not keep more threads busy anyway.
     const bool is_small = bytes < 6 * band_bytes_;
-    const int64_t fewest = std::max<int64_t>(cores_ / (is_small ? 4 : 2), 2);
+    const int64_t fewest = std::max<int64_t>(target_.cores / (is_small ? 4 : 2), 2);
     llvm::SmallVector<int64_t> counts;
-    if (const auto count = DivisorBetween(extent, std::max<int64_t>(cores_, 2), 4 * cores_)) {
+    if (const auto count =
+            DivisorBetween(extent, std::max<int64_t>(target_.cores, 2), 4 * target_.cores)) {
       counts.push_back(*count);
     }
-    for (int64_t count = cores_ - 1; count >= fewest && counts.size() < 3; --count) {
+    for (int64_t count = target_.cores - 1; count >= fewest && counts.size() < 3; --count) {
       if (extent % count == 0) counts.push_back(count);
     }
-    const auto more = is_small ? std::nullopt : DivisorBetween(extent, 2 * cores_, 4 * cores_);
+    const auto more =
+        is_small ? std::nullopt : DivisorBetween(extent, 2 * target_.cores, 4 * target_.cores);
     if (more && !llvm::is_contained(counts, *more)) counts.insert(counts.begin(), *more);
     return counts;
   }
@@ -252,7 +253,7 @@ class Chainer {
   // The block's steps, in their new order.
   std::vector<mlir::Operation*> kernels_;
   const Target& target_;
-  const int64_t cores_, band_bytes_;
+  const int64_t band_bytes_;
   std::map<mlir::Operation*, std::optional<Body>> bodies_;
   std::vector<Chain> chains_;
   llvm::DenseMap<mlir::Operation*, size_t> chain_of_;

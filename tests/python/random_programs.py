@@ -189,13 +189,6 @@ def check(seed: int, way: str) -> str:
                 return "refused: nothing to train"
             if way == "backend" and "backward through the graph a second time" in str(error):
                 return "refused: a segment is freed as one node"
-            # As for the second result of `var_mean`, in eager.
-            if (
-                way == "backend"
-                and "out != nullptr" in str(error)
-                and "retain_grad" in str(program)
-            ):
-                return "refused: PyTorch cannot write to a node's second result after retain_grad"
             if way == "backend" and not is_followed_by_dynamo(program, expected):
                 return "refused: Dynamo itself differs from eager"
             if not is_well_conditioned(program, expected):

@@ -1,4 +1,4 @@
-"""The forms that only large tensors take: paired modes, slabs of long sums, and packed masks."""
+"""The forms that only large tensors take: paired modes, long sums, and packed masks."""
 
 import itertools
 
