@@ -190,6 +190,36 @@ def a_hook_on_a_result_that_its_derivative_reads(wrap: Wrap) -> Any:
 
 
 @script
+def results_that_retain_their_gradients_through_a_write(wrap: Wrap) -> Any:
+    x = leaf(3)
+    results = wrap(torch.vmap(lambda x: (x.sin(), x.cos(), 2 * x)))(x)
+    for i, result in enumerate(results):
+        result.retain_grad()
+        result.mul_(i + 2)
+    torch.stack(results).prod().backward()
+    return [result.grad for result in results], x.grad
+
+
+@script
+def a_retaining_result_is_written_after_the_backward_pass(wrap: Wrap) -> Any:
+    x = leaf(3)
+    _, y = wrap(lambda x: (x.detach().sum(), x.exp()))(x)
+    y.retain_grad()
+    y.square().sum().backward()
+    return y.mul_(2), y.grad
+
+
+@script
+def gradients_that_retain_their_own_through_a_write(wrap: Wrap) -> Any:
+    a, x = leaf(3), leaf(3)
+    y = wrap(lambda a, x: (a * x).sin())(a, x)
+    _, of_x = torch.autograd.grad(y.sum(), (a, x), create_graph=True)
+    of_x.retain_grad()
+    of_x.mul_(2).square().sum().backward()
+    return of_x.grad, a.grad, x.grad
+
+
+@script
 def second_order_through_a_checkpointed_result(wrap: Wrap) -> Any:
     x = leaf(3)
     y = checkpoint(wrap(lambda x: x.sin().exp()), x, use_reentrant=False)

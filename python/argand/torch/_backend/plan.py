@@ -33,8 +33,10 @@ class Plan:
         needed = set(analysis.outputs)
         for units in reversed(cutter.parts):
             reads, makes = _reads(units), {slot for unit in units for slot in unit.makes}
+            # The last to get a history is the one that the user sees, and is best a first result.
+            results = sorted(makes & needed, key=lambda s: (s not in analysis.differentiable, -s))
             is_eager = units[0] in cutter.eager
-            run = units[0].run if is_eager else _compiled(units, reads - makes, makes & needed)
+            run = units[0].run if is_eager else _compiled(units, sorted(reads - makes), results)
             self._parts.insert(0, (run, (reads - makes) - needed))
             needed |= reads
 
@@ -47,9 +49,9 @@ class Plan:
         return filled(self._result, values.__getitem__)
 
 
-def _compiled(units: list[Unit], reads: set[Slot], makes: set[Slot]) -> Callable[[Values], None]:
-    operands, results = sorted(reads), sorted(makes)
-
+def _compiled(
+    units: list[Unit], operands: list[Slot], results: list[Slot]
+) -> Callable[[Values], None]:
     def function(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         values = dict(zip(operands, tensors, strict=True))
         for unit in units:

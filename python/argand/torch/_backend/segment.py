@@ -72,7 +72,14 @@ class _Pass:
             with torch.no_grad():
                 return self.run(values)
         leaves = [leaves[i] for i in self.reached]
-        return _Node.apply(self, values, [_edge_to(x) for x in leaves], *leaves)
+        results = _Node.apply(self, values, [_edge_to(x) for x in leaves], *leaves)
+        # PyTorch follows `retain_grad` through a write only for a node's first result, so the
+        # others get a node each. One that a backward pass reads must stay this node's own.
+        later = {id(x): x for x in results if x is not None and x.output_nr}
+        for i in self.reread:
+            later.pop(id(results[i]), None)
+        linked = {key: Linked.apply(x, x) for key, x in later.items()}
+        return [linked.get(id(x), x) for x in results]
 
     def run(self, values: Values) -> tuple[Maybe, ...]:
         finals = self._program.run(values)
