@@ -36,13 +36,19 @@ class Extents {
     }
   }
 
+  bool OverlapsAny(const nb::list& values, const nb::tuple& positions) const {
+    return std::any_of(positions.begin(), positions.end(), [&](nb::handle position) {
+      return Overlaps(values[nb::cast<size_t>(position)]);
+    });
+  }
+
+ private:
   bool Overlaps(nb::handle tensor) const {
     const auto [start, stop] = ExtentOf(tensor);
     const auto after = std::ranges::lower_bound(extents_, stop, {}, &Extent::start);
     return start < stop && after != extents_.begin() && start < std::prev(after)->stop;
   }
 
- private:
   // By their starts. Each stops where the farthest so far does.
   std::vector<Extent> extents_;
 };
@@ -52,7 +58,8 @@ class Extents {
 void BindExtents(nb::module_& module) {
   nb::class_<Extents>(module, "Extents", "The memory of many tensors, as it is now.")
       .def(nb::init<const nb::iterable&>(), "tensors"_a)
-      .def("overlaps", &Extents::Overlaps, "tensor"_a);
+      .def("overlaps_any", &Extents::OverlapsAny, "values"_a, "positions"_a,
+           "Whether it overlaps a tensor at one of these positions.");
 }
 
 }  // namespace argand::python

@@ -2,6 +2,7 @@
 //
 // A guard is a tuple that starts (kind, subject, key, expected).
 #include <bit>
+#include <map>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -38,6 +39,9 @@ enum class GuardKind {
   // The number of a container's elements.
   kLength,
 };
+
+// More than a module of PyTorch's has names. A dict of data may be far larger.
+constexpr Py_ssize_t kMostEntriesSearched = 4096;
 
 using Words = absl::InlinedVector<int64_t, 16>;
 
@@ -82,6 +86,13 @@ PyObject* ItemOf(PyObject* container, PyObject* key) {
   if (item == nullptr && !PyUnicode_CheckExact(key) && PyErr_Occurred() != nullptr)
     throw nb::python_error();
   return item != nullptr ? item : Py_Ellipsis;
+}
+
+nb::object AttributeOf(PyObject* subject, PyObject* name) {
+  PyObject* const value = PyObject_GetAttr(subject, name);
+  // An empty cell raises ValueError.
+  if (value == nullptr) PyErr_Clear();
+  return value != nullptr ? nb::steal(value) : nb::ellipsis();
 }
 
 Py_ssize_t LengthOf(PyObject* container) {
@@ -146,12 +157,8 @@ nb::object Observe(GuardKind kind, nb::handle subject, nb::handle key) {
       return nb::bool_(nb::handle(ItemOf(subject.ptr(), key.ptr())));
     case GuardKind::kPresence:
       return nb::bool_(PyDict_GetItem(subject.ptr(), key.ptr()) != nullptr);
-    case GuardKind::kAttribute: {
-      PyObject* const value = PyObject_GetAttr(subject.ptr(), key.ptr());
-      // An empty cell raises ValueError.
-      if (value == nullptr) PyErr_Clear();
-      return value != nullptr ? nb::steal(value) : nb::ellipsis();
-    }
+    case GuardKind::kAttribute:
+      return AttributeOf(subject.ptr(), key.ptr());
     case GuardKind::kContents:
       return ContentsOf(subject);
     case GuardKind::kEmptiness:
@@ -167,7 +174,7 @@ nb::object Observe(GuardKind kind, nb::handle subject, nb::handle key) {
     case GuardKind::kUnshared:
       return nb::bool_(Py_REFCNT(subject.ptr()) <= nb::cast<Py_ssize_t>(key));
     case GuardKind::kIsNone:
-      return nb::bool_(Observe(GuardKind::kAttribute, subject, key).is_none());
+      return nb::bool_(AttributeOf(subject.ptr(), key.ptr()).is_none());
     case GuardKind::kLength:
       return nb::int_(LengthOf(subject.ptr()));
   }
@@ -186,6 +193,7 @@ class Guards {
       guards_.push_back(
           {static_cast<GuardKind>(PyLong_AsLong(part(0))), part(1), part(2), part(3)});
     }
+    FindEntries();
   }
 
   std::optional<size_t> FirstBroken() const {
@@ -207,14 +215,45 @@ class Guards {
   struct Guard {
     GuardKind kind;
     PyObject *subject, *key, *expected;
+    // For an item of a dict: the position at which PyDict_Next gave its key, if that was found.
+    Py_ssize_t entry = -1;
   };
+
+  void FindEntries() {
+    // By the dict, and then by the key.
+    std::map<PyObject*, std::map<PyObject*, Guard*>> items;
+    for (Guard& guard : guards_) {
+      if (guard.kind == GuardKind::kItem && PyDict_Check(guard.subject)) {
+        items[guard.subject][guard.key] = &guard;
+      }
+    }
+    for (const auto& [dict, by_key] : items) {
+      PyObject* key = nullptr;
+      for (Py_ssize_t at = 0, next = 0;
+           at < kMostEntriesSearched && PyDict_Next(dict, &next, &key, nullptr) != 0; at = next) {
+        if (const auto it = by_key.find(key); it != by_key.end()) it->second->entry = at;
+      }
+    }
+  }
+
+  // An item is nearly always where it was, and looking there takes half the time of a lookup.
+  static bool IsInPlace(const Guard& guard) {
+    PyObject *key = nullptr, *value = nullptr;
+    Py_ssize_t at = guard.entry;
+    return at >= 0 && PyDict_Next(guard.subject, &at, &key, &value) != 0 && key == guard.key &&
+           value == guard.expected;
+  }
 
   // The common kinds allocate nothing.
   static bool Holds(const Guard& guard) {
-    const auto& [kind, subject, key, expected] = guard;
+    const auto& [kind, subject, key, expected, entry] = guard;
     switch (kind) {
       case GuardKind::kItem:
-        return IsSame(ItemOf(subject, key), expected);
+        return IsInPlace(guard) || IsSame(ItemOf(subject, key), expected);
+      case GuardKind::kAttribute:
+        return IsSame(AttributeOf(subject, key).ptr(), expected);
+      case GuardKind::kIsNone:
+        return AttributeOf(subject, key).is_none() == (expected == Py_True);
       case GuardKind::kEmptiness:
         return IsEmpty(subject) == (expected == Py_True);
       case GuardKind::kUnshared:

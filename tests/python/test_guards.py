@@ -296,3 +296,17 @@ def test_what_a_custom_backward_reads_in_the_middle_of_the_loss() -> None:
     twins.check()
     settings["gain"] = -1.0
     twins.check()
+
+
+def test_an_item_is_followed_by_its_key_wherever_it_moves() -> None:
+    settings = {"gain": 2.0, "other": 3.0}
+    twins = Twins(small_model(), loss_fn=lambda m, x, y: settings["gain"] * mse(m, x, y))
+    for contents, count in (
+        ({"gain": 2.0, "other": 3.0}, 1),
+        ({"other": 3.0, "gain": 2.0}, 1),
+        ({"other": 2.0, "gain": 3.0}, 2),
+    ):
+        settings.clear()
+        settings.update(contents)
+        twins.check(*small_batch())
+        assert traces(twins.step) == count

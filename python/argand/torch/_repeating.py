@@ -74,7 +74,7 @@ def _keep_writes(recording: Recording) -> None:
         recording.effects.append(write_back)
     if finals or recording.held.assigned:
         read = recording.stand_ins.positions_read(recording.trace)
-        recording.checks.append(refusals.OverlapCheck(recording.held, read, list(finals)))
+        recording.checks.append(refusals.OverlapCheck(recording.held, read, finals).check)
 
 
 def _keep_objects(recording: Recording, keeping: Keeping) -> None:

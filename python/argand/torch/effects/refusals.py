@@ -25,22 +25,23 @@ class OverlapCheck:
     """An input is a value of its own, so no write may pass between it and a held tensor."""
 
     def __init__(self, held: HeldTensors, read: Sequence[int], written: Collection[int]) -> None:
-        self._held, self._read, self._written = held, read, set(written)
-        self._bindings = -1
-        self._extents: list[tuple[int, Extents]] = []
+        self._held, self._bindings = held, -1
+        self._groups = (
+            (held, tuple(i for i in read if i in written)),
+            (held.assigned, tuple(i for i in read if i not in written)),
+        )
+        self._extents: list[tuple[Extents, tuple[int, ...]]] = []
 
-    def __call__(self, values: list[Any]) -> None:
+    def check(self, values: list[Any]) -> None:
         if self._bindings != self._held.bindings:
             self._bindings = self._held.bindings
-            everything, assigned = (
-                Extents(each.tensor for each in group.values() if each.fetch is None)
-                for group in (self._held, self._held.assigned)
-            )
             self._extents = [
-                (i, everything if i in self._written else assigned) for i in self._read
+                (Extents(each.tensor for each in group.values() if each.fetch is None), positions)
+                for group, positions in self._groups
+                if positions
             ]
-        for position, extents in self._extents:
-            if extents.overlaps(values[position]):
+        for extents, positions in self._extents:
+            if extents.overlaps_any(values, positions):
                 raise refusal(
                     "a tensor in the batch shares memory with one that the function reads or "
                     "writes by itself, and one of the two is written: pass a clone"
