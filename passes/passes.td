@@ -48,6 +48,9 @@ def DataParallel : Pass<"data-parallel", "::mlir::ModuleOp"> {
   }];
 }
 
+def DropIdleStops : EntryPass<"drop-idle-stops",
+    "Bypass each `stop_gradient` that no gradient would reach">;
+
 def MergeContractions : EntryPass<"merge-contractions",
     "Multiply tiny matrices together before they are applied to a large tensor">;
 
@@ -90,7 +93,7 @@ def Simplify : EntryPass<"simplify", "Apply algebraic identities and merge commo
 
 def HoistFromLoops : EntryPass<"hoist-from-loops",
     "Do before or after a loop, for all trips at once, what need not be done within it",
-    [HistoryOption]>;
+    [ArchOption, HistoryOption]>;
 
 def TileTrips : EntryPass<"tile-trips",
     "Cut a long loop into chunks, so that what leaves the inner loop stays in cache", [ArchOption]>;

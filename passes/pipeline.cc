@@ -16,11 +16,11 @@ Stage Of(std::string name, Passes... passes) {
 }
 
 Stage ShapeLoops(const PipelineOptions& o) {
-  return Of("shape-loops",                                //
-            createHoistFromLoops({/*history_bytes=*/0}),  //
-            createTileTrips({o.arch}),                    //
-            createHoistFromLoops(),                       //
-            createSimplify(),                             //
+  return Of("shape-loops",                                        //
+            createHoistFromLoops({o.arch, /*history_bytes=*/0}),  //
+            createTileTrips({o.arch}),                            //
+            createHoistFromLoops({o.arch}),                       //
+            createSimplify(),                                     //
             createSplitRows({o.arch}));
 }
 
@@ -74,7 +74,8 @@ std::vector<Stage> StagesFor(mlir::ModuleOp program, const PipelineOptions& o) {
     add(createInferDTypes({o.precision}));
     add_special(createForwardDerivatives());
     if (o.data_parallel) add_special(createDataParallel());
-    stages.push_back(Of("small-tensors", createMergeContractions(), createBatchFormulas()));
+    stages.push_back(Of("small-tensors", createDropIdleStops(), createMergeContractions(),
+                        createBatchFormulas()));
     stages.back().is_special = true;
     add_special(createRollLoops());
     add_special(createFormAttention({o.arch}));

@@ -217,7 +217,7 @@ class Matmul {
         Scope step(task, {{kK, slab.first + k}});
         step.LookAhead(kK, kRowsAhead);
         For(first_row_, end_row_, tiling_.rows, [&](Val row) {
-          Scope rows(step, {{kM, TileStart(row), lanes, mask}});
+          Scope rows(step, {{kM, TileStart(row), lanes, mask, {}, /*is_aligned=*/false}});
           for (auto [number, left] : llvm::enumerate(products_.lefts)) {
             StoreTo(LeftAt(row, k, number), Spread(rows.Evaluate(left), lanes),
                     ByteSize(left->dtype));

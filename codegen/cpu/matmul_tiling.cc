@@ -79,8 +79,10 @@ bool IsRightWorthPacking(const Section& section, const Products& products, const
       StoredStride(section.body, right, kN) == 1) {
     return false;
   }
-  if (section.ExtentOf(kM) > kFewRows || right->kind != Kind::kLoad || products.count() > 1 ||
-      StoredStride(section.body, right, kK)) {
+  const std::optional<int64_t> row_stride = StoredStride(section.body, right, kK);
+  const bool is_in_panels = row_stride == tiling.lanes && !StoredStride(section.body, right, kN);
+  if (right->kind != Kind::kLoad || products.count() > 1 ||
+      (!is_in_panels && (section.ExtentOf(kM) > kFewRows || row_stride))) {
     return true;
   }
   const std::optional<Shape> offsets = section.body.NearOffsets(right->index, kN, tiling.lanes);

@@ -130,9 +130,9 @@ Val Scope::Compute(const Node& node) {
     case Kind::kIndex:
       return Resize(LaneIndex(node.index), builder.getI64Type());
     case Kind::kInside: {
-      // A GPU has no masked loads, so it needs one answer for all lanes to load them together.
+      // With one answer for all lanes, they are loaded together and with no mask.
       const Binding* vector = vector_binding();
-      const bool is_uniform = !section_.target.has_simd && vector != nullptr &&
+      const bool is_uniform = vector != nullptr && vector->is_aligned && !vector->run &&
                               section_.body.LanesAgree(node, vector->axis, vector->lanes);
       const Val index = is_uniform ? FirstIndex(node.index) : LaneIndex(node.index);
       const Val inside = LessUnsigned(index, node.number);

@@ -11,7 +11,7 @@ namespace argand::codegen {
 // Where the loops are along one axis: at `first`, or at the `lanes` points that start there.
 struct Binding {
   int axis;
-  // A multiple of `lanes`, counted from the start of its run if there is one.
+  // If it `is_aligned`, a multiple of `lanes`, counted from the start of its run if there is one.
   Val first;
   int64_t lanes = 1;
   // The lanes that lie inside the axis, unless all do. At least one does.
@@ -25,6 +25,7 @@ struct Binding {
     std::optional<int64_t> step;
   };
   std::optional<Run> run;
+  bool is_aligned = true;
 };
 
 // The last vector of an axis that `lanes` does not divide.
@@ -87,6 +88,7 @@ class Scope {
   // Of the first lane.
   Val Address(int64_t buffer, const ir::Index& index);
   Val AddressOrStart(const Node& load, Val condition);
+  Val AddressNearBuffer(const Node& load, const Strided& layout);
   int64_t AlignmentOf(const ir::Index& index, DType dtype, int64_t lanes) const;
   void PrefetchAhead(Val pointer, const ir::Index& index, DType dtype, bool writes) const;
   Val Read(const Node& load);

@@ -131,12 +131,25 @@ Val Scope::AddressOrStart(const Node& load, Val condition) {
                  Select(condition, FirstIndex(load.index), 0));
 }
 
+// A masked load from a page that is not mapped takes hundreds of cycles, even with no lane set. So
+// a vector that lies wholly outside the buffer, as for another part of a `concat`, moves to its
+// start.
+Val Scope::AddressNearBuffer(const Node& load, const Strided& layout) {
+  constexpr int64_t kNearBytes = 1024;
+  const int64_t size = section_.body.SizeOf(load.number), near = kNearBytes / ByteSize(load.dtype);
+  const auto [low, high] = section_.body.space.RangeOf(load.index);
+  if (low > -near && high < size + near) return Address(load.number, load.index);
+  const Val last = FirstIndex(load.index + (layout.low() + layout.count() - 1));
+  return AddressOrStart(load, LessUnsigned(last, size + layout.count() - 1));
+}
+
 Val Scope::ReadNear(const Node& load, std::optional<Val> condition) {
   const Strided layout = LayoutOf(load.index, load.dtype);
   const int64_t room = section_.body.SizeOf(load.number) - layout.count();
   const bool redirects = condition && LanesOf(*condition) == 1 && layout.low() == 0 && room >= 0;
-  const Val pointer =
-      redirects ? AddressOrStart(load, *condition) : Address(load.number, load.index);
+  const Val pointer = redirects   ? AddressOrStart(load, *condition)
+                      : condition ? AddressNearBuffer(load, layout)
+                                  : Address(load.number, load.index);
   PrefetchAhead(pointer, load.index, load.dtype, /*writes=*/false);
   const auto read = [&](std::optional<Val> mask) {
     return Vals{LoadStrided(pointer, MemoryType(section_.builder(), load.dtype), layout, mask)};

@@ -48,9 +48,8 @@ struct Section {
 
   mlir::ImplicitLocOpBuilder& builder() const { return task.builder(); }
   Val Index(int64_t number) const { return task.IntegerConstant(number); }
-  // How many threads a CPU's section should have tasks for. One runs a whole band. Finer tasks cost
-  // little, so there are enough for a machine of twice the size.
-  int64_t Threads() const { return band || target.cores == 1 ? 1 : 2 * target.parallelism(); }
+  // How many threads a CPU's section should have tasks for. One runs a whole band.
+  int64_t Threads() const { return band ? 1 : target.most_threads(); }
   int64_t ExtentOf(int axis) const { return body.space.axes()[axis].extent; }
   Val LaneIndices(int64_t lanes) const { return LaneNumbers(builder(), lane_index_type, lanes); }
 };

@@ -75,7 +75,8 @@ int Body::phases() const {
 bool Body::LanesAgree(const Node& guard, int axis, int64_t lanes) const {
   if (!guard.operands.empty() && !LanesAgree(*guard.operands[0], axis, lanes)) return false;
   const std::optional<int64_t> stride = space.StrideOf(guard.index, axis);
-  return stride == 0 || (stride == 1 && guard.number % lanes == 0 &&
+  const bool bands_agree = !band || band->axis != axis || space.axes()[axis].extent % lanes == 0;
+  return stride == 0 || (stride == 1 && bands_agree && guard.number % lanes == 0 &&
                          AlignedLanes(guard.index, axis, lanes) == lanes);
 }
 

@@ -24,8 +24,10 @@ mlir::FailureOr<llvm::SmallVector<Val>> SolverGradients(ir::Builder& builder, ml
 // the original. Gradients still follow the original ops: a copy only supplies equal values.
 class Checkpoints {
  public:
-  // Finds those that end before `grad`.
-  explicit Checkpoints(mlir::Operation* grad);
+  // Finds those that end before `end`, which is a `grad` or its block's terminator.
+  explicit Checkpoints(mlir::Operation* end);
+
+  bool Hold(mlir::Operation* op) const { return innermost_.contains(op); }
 
   // The op whose operands and results the rule for `op` reads. The first request for an op of a
   // checkpoint builds the copy of it, after the gradient `g` that has arrived there.

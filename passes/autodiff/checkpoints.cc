@@ -16,7 +16,7 @@ bool MustBeKept(mlir::Operation* op) {
 
 }  // namespace
 
-Checkpoints::Checkpoints(mlir::Operation* grad) {
+Checkpoints::Checkpoints(mlir::Operation* end) {
   llvm::SmallVector<Checkpoint*> open;
   // Passes add ops with no attribute. They belong where their neighbours on both sides do.
   llvm::SmallVector<mlir::Operation*> pending;
@@ -26,9 +26,9 @@ Checkpoints::Checkpoints(mlir::Operation* grad) {
       if (!open.empty()) innermost_[op] = open.back();
     }
   };
-  for (mlir::Operation& op : llvm::make_range(grad->getBlock()->begin(), grad->getIterator())) {
+  for (mlir::Operation& op : llvm::make_range(end->getBlock()->begin(), end->getIterator())) {
     const auto names = llvm::filter_to_vector(ir::CheckpointsOf(&op), [&](mlir::Attribute name) {
-      return !llvm::is_contained(ir::CheckpointsOf(grad), name);
+      return !llvm::is_contained(ir::CheckpointsOf(end), name);
     });
     if (names.empty()) {
       pending.push_back(&op);

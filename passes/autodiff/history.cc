@@ -3,8 +3,8 @@
 //   scan_loop { h' = tanh(h @ W) }   =>   scan_loop { h' = tanh(h @ W); stack h, h @ W and h' }
 #include "llvm/ADT/SetVector.h"
 
-#include "ir/checkpoints.h"
 #include "ir/gradient_flow.h"
+#include "passes/autodiff/backward.h"
 #include "passes/autodiff/control_flow.h"
 #include "passes/loops/editing.h"
 
@@ -14,22 +14,6 @@ namespace {
 bool IsCheap(mlir::Operation* op) {
   return op->hasTrait<ir::View>() || isa<ir::CustomGradientOp, ir::RecomputeOp>(op) ||
          (op->hasTrait<ir::Pointwise>() && !op->hasTrait<ir::Expensive>());
-}
-
-// Passes add ops with no attribute, such as conversions. They belong where their neighbours do.
-llvm::DenseSet<mlir::Operation*> OpsInCheckpoints(mlir::Block& body) {
-  llvm::DenseSet<mlir::Operation*> inside;
-  llvm::SmallVector<mlir::Operation*> between;
-  mlir::Attribute open;
-  for (mlir::Operation& op : body) {
-    between.push_back(&op);
-    if (ir::CheckpointsOf(&op).empty()) continue;
-    const mlir::Attribute name = ir::CheckpointsOf(&op).front();
-    inside.insert_range(llvm::ArrayRef(between).take_back(name == open ? between.size() : 1));
-    between.clear();
-    open = name;
-  }
-  return inside;
 }
 
 struct History {
@@ -44,7 +28,7 @@ History HistoryOf(ir::ScanLoopOp loop) {
   // A cheap value is kept if it would otherwise be made of so many times its own bytes.
   constexpr int64_t kWorthKeeping = 3;
   mlir::Block& body = *loop.getBody();
-  const llvm::DenseSet<mlir::Operation*> recomputed = OpsInCheckpoints(body);
+  const Checkpoints checkpoints(body.getTerminator());
   History history;
   auto& [kept, sources] = history;
   llvm::append_range(kept, body.getArguments().take_front(loop.getCarries().size()));
@@ -53,7 +37,7 @@ History HistoryOf(ir::ScanLoopOp loop) {
     llvm::SmallSetVector<mlir::Value, 2> from;
     for (mlir::Value operand : op.getOperands()) from.insert_range(sources[operand]);
     const bool may_keep = !from.empty() && isa<ir::Primitive, ir::CompositeOp>(op) &&
-                          !op.hasTrait<ir::View>() && !recomputed.contains(&op);
+                          !op.hasTrait<ir::View>() && !checkpoints.Hold(&op);
     for (mlir::Value result : op.getResults()) {
       const bool is_large = ir::TotalBytes(from.getArrayRef()) >=
                             kWorthKeeping * std::max(ir::BytesOf(result), ir::SizeOf(result) * 4);

@@ -138,18 +138,22 @@ class Isolator {
     }
   }
 
-  // The source that a matmul's operand is windows of, if vectors can read them where they lie.
-  mlir::Value WindowedSource(mlir::OpOperand& operand) const {
-    constexpr int kColumn = 2;
+  // The source that a matmul's operand is windows or panels of, if vectors can read them where they
+  // lie.
+  mlir::Value SourceOfPieces(mlir::OpOperand& operand) const {
+    constexpr int kRow = 1, kColumn = 2;
     const mlir::Value value = operand.get();
     const Dims shape = ir::ShapeOf(value);
     ir::IndexSpace space(
         {{ElementCount(shape.drop_back(2))}, {shape[shape.size() - 2]}, {shape.back()}});
     const auto [source, flat, views] =
         ir::FollowViews(space, value, ir::OwnPosition(space, value), roots_.sources());
-    if (!IsSource(source) || llvm::none_of(views, llvm::IsaPred<ir::WindowOp>)) return nullptr;
-    // The left operand is read an element at a time, and the right one in vectors.
     const int64_t lanes = target_.vector_bytes / ByteSize(RealOf(ir::DTypeOf(value)));
+    const bool has_panels = operand.getOperandNumber() == 1 &&
+                            space.StrideOf(flat, kRow) == lanes && !space.StrideOf(flat, kColumn);
+    if (!IsSource(source) || !(has_panels || llvm::any_of(views, llvm::IsaPred<ir::WindowOp>)))
+      return nullptr;
+    // The left operand is read an element at a time, and the right one in vectors.
     const bool readable =
         operand.getOperandNumber() == 0 || space.NearOffsets(flat, kColumn, lanes, lanes);
     return readable ? source : nullptr;
@@ -174,7 +178,7 @@ class Isolator {
   }
 
   void IsolateMatmulOperand(mlir::OpOperand& operand) {
-    if (const mlir::Value source = target_.has_simd ? WindowedSource(operand) : nullptr) {
+    if (const mlir::Value source = target_.has_simd ? SourceOfPieces(operand) : nullptr) {
       return ReadInPlace(operand, source);
     }
     const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(

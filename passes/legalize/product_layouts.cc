@@ -144,8 +144,10 @@ Val SharedAlongK(const Operand& a, const Operand& b, const Target& target) {
   const bool sums_rows = a.Stride(kRow) == 1 && b.Stride(kColumn) == 1;
   if (splits == 1 || (is_few ? 1 : 2) * splits * m * n > (m + n) * k || (is_few && !sums_rows))
     return {};
-  // Vectors run along the columns, so the longer side takes their place if they are too few.
   const int64_t lanes = target.vector_bytes / ByteSize(RealOf(a.whole().dtype()));
+  // A loop's weight that lies in panels is shared out by those.
+  if (b.Stride(kRow) == lanes && n > lanes) return {};
+  // Vectors run along the columns, so the longer side takes their place if they are too few.
   if (sums_rows && 2 * n <= lanes && m >= lanes) {
     return Transpose(SplitK(Transpose(b.whole()), Transpose(a.whole()), splits));
   }

@@ -5,7 +5,7 @@
 //     =>   P = X @ U; E = exp(W); scan_loop { h' = tanh(P[t] + h @ E) }
 #include "ir/indexing/matrix_view.h"
 #include "passes/loops/hoisting.h"
-#include "passes/passes.h"
+#include "passes/target/target_pass.h"
 
 namespace argand::passes {
 
@@ -66,20 +66,41 @@ void HoistBefore(ir::ScanLoopOp loop, int64_t room) {
   Hoist(loop, levels, wanted);
 }
 
-// Stores a matrix that every trip multiplies by in the order in which the product reads it: by
-// rows, or by columns if the rows are too short for a vector.
-void LayOutMatrices(ir::ScanLoopOp loop) {
+enum class Order { kRows, kColumns, kPanels };
+
+// The order in which a product would best read a matrix, unless it is stored so.
+std::optional<Order> BetterOrder(ir::MatmulOp matmul, const Target& target) {
   constexpr int64_t kShortSide = 16;
+  const mlir::Value matrix = matmul.getRhs();
+  const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(matrix);
+  if (!view || ir::SizeOf(view->stored) < ir::SizeOf(matrix)) return std::nullopt;
+  if (view->columns < kShortSide && view->rows >= kShortSide) {
+    return view->row_stride == 1 ? std::nullopt : std::optional(Order::kColumns);
+  }
+  const DType dtype = ir::DTypeOf(matrix);
+  const int64_t lanes = target.vector_bytes / ByteSize(dtype);
+  // A smaller one stays in the first-level cache, in any order.
+  if (target.has_simd && (dtype == DType::kF32 || dtype == DType::kF64) &&
+      ir::ShapeOf(matrix).size() == 2 && ir::ShapeOf(matmul.getLhs())[0] > 1 &&
+      view->columns % lanes == 0 && view->columns > lanes &&
+      ir::BytesOf(matrix) > target.l1_bytes) {
+    return Order::kPanels;
+  }
+  return view->column_stride == 1 ? std::nullopt : std::optional(Order::kRows);
+}
+
+// Stores a matrix that every trip multiplies by in the order in which the product reads it: by
+// rows, by columns if the rows are too short for a vector, or in panels of one vector's columns,
+// which a CPU would otherwise pack on each trip.
+void LayOutMatrices(ir::ScanLoopOp loop, const Target& target) {
   const Levels levels(loop);
-  llvm::MapVector<mlir::OpOperand*, bool> by_columns;
+  llvm::MapVector<mlir::OpOperand*, Order> orders;
   OpSet views;
   for (ir::MatmulOp matmul : loop.getBody()->getOps<ir::MatmulOp>()) {
     if (levels(matmul.getRhs()) > Level::kInvariant) continue;
-    const std::optional<ir::MatrixView> view = ir::ViewAsMatrix(matmul.getRhs());
-    if (!view || ir::SizeOf(view->stored) < ir::SizeOf(matmul.getRhs())) continue;
-    const bool is_narrow = view->columns < kShortSide && view->rows >= kShortSide;
-    if ((is_narrow ? view->row_stride : view->column_stride) == 1) continue;
-    by_columns[&matmul.getRhsMutable()] = is_narrow;
+    const std::optional<Order> order = BetterOrder(matmul, target);
+    if (!order) continue;
+    orders[&matmul.getRhsMutable()] = *order;
     for (mlir::Operation* op = matmul.getRhs().getDefiningOp(); op && views.insert(op);) {
       op = op->getNumOperands() > 0 ? op->getOperand(0).getDefiningOp() : nullptr;
     }
@@ -87,16 +108,23 @@ void LayOutMatrices(ir::ScanLoopOp loop) {
   ir::Builder builder(loop);
   Outside outside(loop, levels, builder);
   outside.Build(views);
-  for (auto [use, turns] : by_columns) {
+  for (auto [use, order] : orders) {
     ir::Builder inside(use->getOwner());
+    const auto pass = [&](Val x) { return inside(AddInvariant(loop, x.value())); };
     const Val matrix = outside(use->get());
-    const Val stored = inside(AddInvariant(loop, (turns ? Transpose(matrix) : matrix).value()));
-    use->set((turns ? Transpose(stored) : stored).value());
+    if (order == Order::kPanels) {
+      const int64_t panels = matrix.shape()[1] * ByteSize(matrix.dtype()) / target.vector_bytes;
+      const Val stored = pass(MoveAxis(SplitAxis(matrix, 1, panels), 1, 0));
+      use->set(Reshape(MoveAxis(stored, 0, 1), matrix.shape()).value());
+    } else {
+      use->set(
+          (order == Order::kColumns ? Transpose(pass(Transpose(matrix))) : pass(matrix)).value());
+    }
   }
 }
 
-struct HoistFromLoops : impl::HoistFromLoopsBase<HoistFromLoops> {
-  using Base::Base;
+struct HoistFromLoops : TargetPass<impl::HoistFromLoopsBase<HoistFromLoops>> {
+  using TargetPass::TargetPass;
 
   void runOnOperation() override {
     mlir::func::FuncOp entry = getOperation();
@@ -113,7 +141,7 @@ struct HoistFromLoops : impl::HoistFromLoopsBase<HoistFromLoops> {
     for (mlir::Block* block : ir::BlocksOf(entry)) {
       ForEachLoop(*block, [&](ir::ScanLoopOp loop) { SinkBehind(loop, room(loop)); });
       ForEachLoop(*block, [&](ir::ScanLoopOp loop) { HoistBefore(loop, room(loop)); });
-      ForEachLoop(*block, LayOutMatrices);
+      ForEachLoop(*block, [&](ir::ScanLoopOp loop) { LayOutMatrices(loop, target()); });
     }
     Prune(entry.front());
   }

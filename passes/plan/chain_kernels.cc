@@ -128,13 +128,13 @@ class Chainer {
     if (chain.links.size() < 2) return 0;
     double cycles = 0;
     for (const Chain::Link& link : chain.links) cycles += CyclesOf(kernels_[link.kernel], target_);
-    const double idle = std::max(1.0 / chain.bands - 1.0 / (2 * target_.cores), 0.0);
+    const double idle = std::max(1.0 / chain.bands - 1.0 / target_.most_threads(), 0.0);
     return chain.saved_bytes / kBytesPerCycle + (chain.links.size() - 1) * kCyclesPerBarrier -
            cycles * idle * kUsualCores;
   }
 
   // The first divisor that gives each core a band, and the two below it. Before them, for a large
-  // tensor, comes one for a machine of twice the size.
+  // tensor, comes one for the most threads.
   llvm::SmallVector<int64_t> BandCounts(int64_t extent, int64_t bytes) const {
     // Little work could not keep more threads busy anyway.
     const bool is_small = bytes < 6 * band_bytes_;
@@ -148,7 +148,7 @@ class Chainer {
       if (extent % count == 0) counts.push_back(count);
     }
     const auto more =
-        is_small ? std::nullopt : DivisorBetween(extent, 2 * target_.cores, 4 * target_.cores);
+        is_small ? std::nullopt : DivisorBetween(extent, target_.most_threads(), 4 * target_.cores);
     if (more && !llvm::is_contained(counts, *more)) counts.insert(counts.begin(), *more);
     return counts;
   }

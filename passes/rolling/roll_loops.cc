@@ -183,7 +183,6 @@ struct RollLoops : impl::RollLoopsBase<RollLoops> {
       return signalPassFailure();
     }
     if (getOperation().isExternal()) return;
-    DropIdleStops(getOperation());
     for (mlir::Block* block : ir::BlocksOf(getOperation())) {
       if (!ir::IsResident(block->getParentOp())) RollWithin(*block);
     }

@@ -97,16 +97,6 @@ bool MustRunOnce(mlir::Operation* op) {
   return isa<ir::GradOp>(op) || op->walk(is_single).wasInterrupted();
 }
 
-void DropIdleStops(mlir::func::FuncOp entry) {
-  llvm::DenseSet<mlir::Value> dependent;
-  entry.walk([&](ir::GradOp grad) { dependent.insert_range(grad.getXs()); });
-  ir::DependentOps({entry.front().begin(), entry.front().end()}, dependent);
-  for (ir::StopGradientOp stop : entry.getOps<ir::StopGradientOp>()) {
-    if (!dependent.contains(stop) && !dependent.contains(stop.getX()))
-      stop.replaceAllUsesWith(stop.getX());
-  }
-}
-
 Statements::Statements(mlir::Block& block) {
   // This bounds the time that following the views of an operand takes.
   constexpr int kMostViews = 12;

@@ -53,9 +53,6 @@ class Statements {
   llvm::DenseMap<mlir::Operation*, int64_t> positions_;
 };
 
-// A tracer stops the gradient of a carry that has none yet, which would set the first trip apart.
-void DropIdleStops(mlir::func::FuncOp entry);
-
 // Whether it is a gradient or a collective, or holds what must run just once.
 bool MustRunOnce(mlir::Operation* op);
 

@@ -7,7 +7,6 @@
 #include "ir/gradient_flow.h"
 #include "ir/required_checks.h"
 #include "passes/passes.h"
-#include "passes/rolling/statements.h"
 #include "passes/small/digits.h"
 
 namespace argand::passes {
@@ -178,7 +177,6 @@ class Run {
 struct MergeContractions : impl::MergeContractionsBase<MergeContractions> {
   void runOnOperation() override {
     if (getOperation().isExternal()) return;
-    DropIdleStops(getOperation());
     for (mlir::Block* block : ir::BlocksOf(getOperation())) {
       if (ir::IsResident(block->getParentOp())) continue;
       ir::EraseDeadOps(*block, ir::IsRequired);

@@ -57,6 +57,9 @@ struct Target {
 
   // How many tasks or blocks keep the machine busy.
   int64_t parallelism() const { return cores * tasks_per_core; }
+  // How many a CPU's large kernels have tasks for. Finer tasks cost little, so there are enough for
+  // a machine of twice the size.
+  int64_t most_threads() const { return cores == 1 ? 1 : 2 * parallelism(); }
   bool has_teams() const { return team_threads > 1; }
   bool Has(ir::Schedule schedule) const;
   bool Has(Library library) const { return llvm::is_contained(libraries, library); }

@@ -91,6 +91,23 @@ TEST_P(ControlFlowTest, ARecurrentLayerAndItsGradientsAgreeWithTheUnrolledOne) {
   ExpectEqualHalves(1e-12);
 }
 
+// A CPU stores these weights in panels. The last makes a loop of launches, and the others resident
+// ones.
+TEST_P(ControlFlowTest, LargeWeightsAreReadInEitherDirection) {
+  for (const auto& [dtype, rows, width, hidden] :
+       {std::tuple(kF32, 5, 48, 208), {kF64, 50, 24, 200}, {kF32, 3, 272, 512}}) {
+    const Tensor h = Input(dtype, {rows, width}), xs = Input(dtype, {2, rows, width});
+    const Tensor w = Input(dtype, {width, hidden}) / hidden;
+    const ScanBody body = [&](const Tensors& v, const Tensors& x) -> Tensors {
+      return {Matmul(Tanh(Matmul(v[0], w) + Matmul(x[0], w)), Transpose(w))};
+    };
+    const Tensor last = Scan(body, {h}, {xs})[0];
+    Output(last);
+    Outputs(Grad(Sum(Square(last)), {h, xs, w}));
+  }
+  ExpectAgreement(1e-5, "x86-64-v2");
+}
+
 TEST_P(ControlFlowTest, LoopsNest) {
   const Tensor xs = Input(kF64, {3, 2, 5}), w = Input(kF64, {5});
   const ScanBody inner = [&](const Tensors& v, const Tensors& x) -> Tensors {

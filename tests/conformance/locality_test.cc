@@ -71,6 +71,23 @@ TEST_P(LayoutTest, ManyPartsOfWhichEachPointReadsOne) {
   ExpectAgreement();
 }
 
+// A vector lies within one part of 16 or 32, and in the others may lie far outside a part's memory.
+TEST_P(LayoutTest, PartsAlongTheAxisOfTheVectors) {
+  for (DType dtype : {kF32, kF64, kC64, kU8}) {
+    for (const Shape& widths :
+         std::vector<Shape>{{32, 16, 32}, {32, 32, 64, 32}, {1100, 3, 1030}}) {
+      std::vector<Tensor> parts;
+      for (int64_t width : widths)
+        parts.push_back(Input(dtype, {3, width}) * Input(dtype, {width}));
+      const Tensor all = Concat(parts, 1);
+      Output(Pad(all, 1, 16, 5));
+      Output(Sum(all, 0));
+      Output(Reverse(Concat({parts[0], parts[2]}, 1), 1));
+    }
+  }
+  ExpectAgreement(0, "x86-64-v2");
+}
+
 TEST_P(LayoutTest, GatheredRowsSideBySide) {
   inputs["at"] = Array::Of<int64_t>({5, 1}, {3, 0, 6, 3, 1});
   const Tensor at = program.Input("at", kI64, {5, 1}), x = Input(kF32, {7, 13});

@@ -34,8 +34,8 @@ TEST_P(RandomLoopTest, AgreesWithTheUnrolledProgram) {
   for (const char* passes :
        {"autodiff,simplify,shape-loops", "autodiff{history-bytes=0},simplify,shape-loops",
         "autodiff,simplify,shape-loops{arch='x86-64-v2,l2=64'}"}) {
-    const std::string pipeline =
-        absl::StrCat("infer-dtypes,func.func(roll-loops,inline-composites,", passes, ")");
+    const std::string pipeline = absl::StrCat(
+        "infer-dtypes,func.func(drop-idle-stops,roll-loops,inline-composites,", passes, ")");
     ExpectAgreement(ir::InterpretText(text, inputs, pipeline), passes);
   }
   for (const Engine engine : CompiledEngines()) {
@@ -49,8 +49,9 @@ TEST(RandomLoops, AreMostlyRolled) {
   int rolled = 0;
   for (uint64_t seed = 0; seed < 100; ++seed) {
     ASSERT_OK_AND_ASSIGN(const std::string text, GenerateLoop(seed).program.ToMlir());
-    ASSERT_OK_AND_ASSIGN(const auto module,
-                         ir::TestModule::Parse(text, "infer-dtypes,func.func(roll-loops)"));
+    ASSERT_OK_AND_ASSIGN(
+        const auto module,
+        ir::TestModule::Parse(text, "infer-dtypes,func.func(drop-idle-stops,roll-loops)"));
     rolled += int{absl::StrContains(module.Print(), "scan_loop")};
   }
   EXPECT_GE(rolled, 75);

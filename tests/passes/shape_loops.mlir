@@ -63,3 +63,18 @@ func.func @coupled(%h: !h {argand.input = "h"}) -> (!h {argand.output = "h"}) {
   }
   return %y : !h
 }
+
+// A weight that overflows the first-level cache is stored in panels of one vector's columns.
+// HOIST-LABEL: @wide
+// HOIST: %[[PANELS:.*]] = argand.transpose {{.*}} -> tensor<16x128x8xf32>
+// HOIST: argand.scan_loop {{.*}} with({{.*}}%[[PANELS]])
+func.func @wide(%h: tensor<4x128xf32> {argand.input = "h"}, %w: tensor<128x128xf32> {argand.input = "w"})
+    -> (tensor<4x128xf32> {argand.output = "h"}) {
+  %y = argand.scan_loop 100 trips carrying (%h) over () with (%w)
+      : (tensor<4x128xf32>, tensor<128x128xf32>) -> tensor<4x128xf32> {
+  ^bb0(%now: tensor<4x128xf32>, %m: tensor<128x128xf32>):
+    %next = argand.matmul %now, %m : (tensor<4x128xf32>, tensor<128x128xf32>) -> tensor<4x128xf32>
+    argand.yield %next : tensor<4x128xf32>
+  }
+  return %y : tensor<4x128xf32>
+}
