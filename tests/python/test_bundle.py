@@ -142,6 +142,13 @@ def test_the_default_run_makes_one_table_from_the_wheel(run, tmp_path):
     assert output.startswith((tmp_path / "results.md").read_text())
 
 
+def test_the_benchmark_alone_has_a_row_for_each_of_the_eighteen(run):
+    status, rows, output = run("benchmark", "--seconds=0.01")
+    assert status == 1, output
+    assert sum(cells[0].startswith("INCOMPLETE") for cells in rows.values()) == 18
+    assert {"fno", "darcy"} < set(rows)
+
+
 def test_the_benchmark_takes_a_workload_of_the_field(run):
     status, rows, output = run("benchmark", "--workloads=circuit", "--seconds=3000")
     assert status == 0, output

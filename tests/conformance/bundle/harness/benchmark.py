@@ -168,5 +168,8 @@ async def benchmark(part: Part) -> None:
     engines = [engine for engine in ENGINES if engine in ("argand", *peers)]
     size = min(max(1, options.jobs // _CORES), _MOST_AT_ONCE)
     waves = [options.workloads[i : i + size] for i in range(0, len(options.workloads), size)]
+    # Most of a wave's time is torch.compile's, which the field's workloads go without.
+    shares = [1 if set(wave) <= set(FIELD) else 2 for wave in waves]
     for done, workloads in enumerate(waves):
-        await _run_together(part, workloads, engines, part.seconds_left / (len(waves) - done))
+        seconds = part.seconds_left * shares[done] / sum(shares[done:])
+        await _run_together(part, workloads, engines, seconds)

@@ -5,6 +5,7 @@ and print the seconds that a step took.
 """
 
 import json
+import math
 import os
 import sys
 import time
@@ -24,6 +25,7 @@ Step = Callable[[], Any]
 _FIRST_STEPS = 10
 _STEPS_BEFORE_CAPTURE = 3
 _ROUND_SECONDS = 0.2
+_FEWEST_STEPS = 5
 
 
 def _torch_step(w: Workload, loss_fn: Callable[..., Any], captured: bool = False) -> Step:
@@ -166,9 +168,11 @@ def main(engine: str, device: str, name: str, precision: str) -> None:
     facts["dtype"] = str(loss.dtype).removeprefix("torch.")
     print(json.dumps(facts), file=replies, flush=True)
     for _ in sys.stdin:
-        # The first few steps also wake the GPU.
-        count = max(20, round(_ROUND_SECONDS / _seconds_per_step(step, 20)))
-        print(_seconds_per_step(step, count), file=replies, flush=True)
+        # The runs that are too short also wake the GPU.
+        count = _FEWEST_STEPS
+        while (seconds := _seconds_per_step(step, count)) * count < _ROUND_SECONDS / 2:
+            count = math.ceil(_ROUND_SECONDS / seconds)
+        print(seconds, file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ Parts, the most telling first:
   sanitizer    runs the workloads and some cases under compute-sanitizer
   profile      times each node of each workload, beside the card's bandwidth; only if named
 
-`benchmark --workloads=field` times the ten with loops, solvers and high derivatives instead.
+Named alone, the benchmark times all eighteen workloads. Beside other parts it has time for eight.
 
 The exit status is 0 only if everything ran to its end and was right.
 """
@@ -54,8 +54,8 @@ def _parse_arguments() -> argparse.Namespace:
     add("--shard", default="1/1", metavar="I/N", help="only the Ith of N shares of the cases")
     add("--no-graph", action="store_true", help="launch the cases' nodes one by one")
     add("--tf32", action="store_true", help="let every engine round to TF32; by default none does")
+    add("--workloads", help="only these, as in fno,ode")
     lists = {
-        "workloads": WORKLOADS,
         "engines": list(benchmark.ENGINES),
         "tools": ["memcheck", "racecheck", "synccheck"],
     }
@@ -63,13 +63,14 @@ def _parse_arguments() -> argparse.Namespace:
         add(f"--{name}", default=",".join(default), help="default: %(default)s")
     options = parser.parse_args()
 
-    for name in lists:
+    eighteen = WORKLOADS + benchmark.FIELD
+    if options.workloads is None:
+        options.workloads = ",".join(eighteen if options.parts == ["benchmark"] else WORKLOADS)
+    for name in ("workloads", *lists):
         setattr(options, name, [word for word in getattr(options, name).split(",") if word])
-    if options.workloads == ["field"]:
-        options.workloads = benchmark.FIELD
     options.parts = options.parts or [part for part in PARTS if part != "profile"]
     allowed = {**lists, "tools": [*lists["tools"], "initcheck"], "parts": list(PARTS)}
-    allowed["workloads"] = WORKLOADS + benchmark.FIELD
+    allowed["workloads"] = eighteen
     for name, choices in allowed.items():
         if unknown := set(getattr(options, name)) - set(choices):
             parser.error(f"'{min(unknown)}' is none of the {name}: {', '.join(choices)}")
