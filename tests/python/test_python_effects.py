@@ -64,13 +64,15 @@ def both(make: Callable[[], tuple[Callable[..., Tensor], Any]], calls: int = 4) 
 
 NUMPY, PYTHON, COUNT = np.random.default_rng(0), random.Random(0), itertools.count()
 GENERATOR, FILE = (x for x in range(9)), io.StringIO("1\n2\n")
-NOW = time.time
+NOW, SOBOL = time.time, torch.quasirandom.SobolEngine(2)
 UNREPEATABLE = [
     lambda: random.Random().random(),
     lambda: PYTHON.setstate(random.getstate()),
     lambda: np.random.default_rng().random(),
     lambda: secrets.randbits(3),
     lambda: next(COUNT),
+    lambda: np.datetime64("now"),
+    lambda: SOBOL.draw(2).sum(),
     lambda: next(GENERATOR),
     lambda: [x for x in GENERATOR][0],
     lambda: sum(itertools.islice(COUNT, 2)),

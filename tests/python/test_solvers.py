@@ -276,3 +276,26 @@ def test_an_orthogonal_parametrization_trains(shape, kind):
         return training(layer, lambda: layer(x).sin().sum())
 
     follows_eager(make_step)
+
+
+@pytest.mark.parametrize(
+    "vectors",
+    [
+        lambda a: linalg.eigh(a + a.mH).eigenvectors,
+        lambda a: linalg.eig(a).eigenvectors,
+        lambda a: linalg.svd(a[:, :2]).U[:, :2],
+        lambda a: linalg.svd(a[:2]).Vh[:2],
+    ],
+)
+def test_a_loss_may_not_depend_on_the_phase_of_a_vector(vectors):
+    model = nn.Linear(3, 3, bias=False, dtype=torch.complex128)
+    Twins(model, adam, lambda m, _: vectors(m.weight).abs().sum(), (0,)).check()
+    step = argand.torch.compile_step(model, None, lambda m, _: vectors(m.weight).imag.sum(), 0)
+    with pytest.raises(RuntimeError, match=r"test_solvers.py:\d+: .* depends on the phase"):
+        step(0)
+
+
+def test_a_large_lu_divides_by_subnormal_pivots():
+    a = (torch.randn(80, 80) + 30 * torch.eye(80)) * 2.0**-133
+    expected = linalg.lu(a.double()).L.float()
+    torch.testing.assert_close(compiled(linalg.lu, a).L, expected, rtol=0, atol=1e-4)

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from twins import Twins, adam, assert_close, mse, sgd, small_batch, small_model
+from twins import Twins, adam, assert_close, eager_step, mse, sgd, small_batch, small_model
 
 import argand
 from argand.torch import compile_step, value_and_grad
@@ -265,3 +265,65 @@ def test_the_deterministic_mode_fills_such_memory(make: Function) -> None:
         torch.testing.assert_close(made, make(torch.ones(64)), equal_nan=True)
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+HALVES, BYTES = torch.tensor([0, 0.001, -2]).half(), torch.tensor([0, 44, 200], dtype=torch.uint8)
+
+
+@pytest.mark.parametrize(
+    ("function", "numbers"),
+    [
+        (lambda s: HALVES * s, (2.0, 65536.0)),
+        (lambda s: HALVES * s, (torch.tensor(2.0), torch.tensor(65536.0))),
+        (lambda n: HALVES * 1e4 / n, (3, 70000)),
+        (lambda n: HALVES * 1e4 / n, (torch.tensor(3), torch.tensor(70000))),
+        (lambda n: BYTES.clamp(1, n), (255, 256)),
+        (lambda n: BYTES.clamp_min(n), (50, -1)),
+    ],
+)
+def test_a_number_beyond_a_narrow_dtype_is_not_narrowed(function: Function, numbers: Any) -> None:
+    step = argand.torch.compile(function, strict=True)
+    for number in numbers * 2:
+        torch.testing.assert_close(step(number), function(number), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "fitting", "large"),
+    [
+        (lambda n: BYTES.add(BYTES, alpha=n), 3, 300),
+        (lambda n: HALVES.add(HALVES, alpha=n), 3.0, 1e5),
+        (lambda n: table().clamp(max=n), 3.0, 1e39),
+        (lambda n: table().masked_fill(table() > 1, n), -math.inf, -1e39),
+    ],
+)
+def test_a_live_number_that_pytorch_cannot_convert(
+    function: Function, fitting: Any, large: Any
+) -> None:
+    step = argand.torch.compile(function, strict=True)
+    for _ in range(2):
+        assert_close(step(fitting), function(fitting))
+    with pytest.raises(RuntimeError, match="without overflow"):
+        step(large)
+
+
+def test_a_power_of_a_tensors_value_is_pythons() -> None:
+    step = argand.torch.compile(lambda k: k * (k.item() ** 70 % 5), strict=True)
+    assert [step(torch.tensor(k)) for k in (1, 1, 2)] == [1, 1, 2 * (2**70 % 5)]
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection", "ignore:Error detected in")
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_anomaly_detection_finds_a_nan_in_a_gradient(is_whole: bool) -> None:
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(model.weight)
+    loss_fn, optimizer = lambda m, x: m(x).sqrt().sum(), sgd(model)
+    step: Any = compile_step(model, optimizer, loss_fn, torch.ones(1))
+    if is_whole:
+        step = argand.torch.compile(lambda x: eager_step(model, optimizer, loss_fn, x))
+    for _ in range(2):
+        step(torch.ones(1))
+    with torch.autograd.detect_anomaly():
+        step(torch.ones(1))
+        with pytest.raises(RuntimeError, match=r"(?i)\bnan\b"):
+            step(torch.zeros(1))
+    assert model.weight.isfinite()

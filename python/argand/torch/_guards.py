@@ -48,7 +48,12 @@ def global_guards(with_grad_mode: bool) -> list[Guard]:
         guard(GuardKind.RESULT, torch.get_default_dtype, label="the default dtype"),
         guard(GuardKind.RESULT, torch._C._is_any_autocast_enabled, label="torch.autocast"),
         guard(GuardKind.RESULT, torch._C._len_torch_function_stack, label="a TorchFunctionMode"),
+        guard(GuardKind.RESULT, torch.is_anomaly_enabled, label="anomaly detection"),
     ]
+    if torch.is_anomaly_enabled():
+        guards.append(
+            guard(GuardKind.RESULT, torch.is_anomaly_check_nan_enabled, label="check_nan")
+        )
     if with_grad_mode:
         guards.append(guard(GuardKind.RESULT, torch.is_grad_enabled, label="the grad mode"))
     if torch._C._is_any_autocast_enabled() or torch._C._len_torch_function_stack():

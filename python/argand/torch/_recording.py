@@ -20,7 +20,7 @@ from argand.torch._layout import Layout
 from argand.torch._names import ClosureNames
 from argand.torch._plan import Differentiation, Plan
 from argand.torch._precision import working_precision
-from argand.torch.arguments import variables
+from argand.torch.arguments import relations, variables
 from argand.torch.arguments.stand_ins import Arguments
 from argand.torch.arguments.variables import Variables
 from argand.torch.effects import refusals
@@ -288,6 +288,7 @@ class Recording:
             # A program must do something, even if all the work is Python's.
             self.output("nothing", self.program.full(_graph.DType.bool, [], 0))
         self.program.add_entry(entry, self.outputs)
+        self._check_relations()
         plan = self.stand_ins.settle(trace, is_watched=self._observer is not None)
         self.improve(plain=plan.plain, groups=plan.groups)
         if self.plan.differentiation is Differentiation.PROBING:
@@ -332,6 +333,20 @@ class Recording:
     def improve(self, **changes: Any) -> None:
         self.better_plan = dataclasses.replace(self.better_plan, **changes)
 
+    def _check_relations(self) -> None:
+        def outer(tensor: torch.Tensor) -> relations.Outer:
+            position = self.position_of(tensor)
+            held = tensor if position is None else None
+            return relations.Outer(self.name_of(tensor) or "a tensor", position, held)
+
+        pairs = []
+        for variable, other, line in self.trace.variable_pairs.values():
+            self.stand_ins.take_as_one_if_same(variable, other)
+            if variable is not other:
+                pairs.append(relations.Pair(outer(variable), outer(other), line))
+        if pairs:
+            self.checks.append(relations.RelationCheck(pairs).check)
+
     def _note_fixed(self) -> None:
         """A variable's tensor is an input, which is copied back if it is written. So those that
         are trained, or large and written, do not count."""
@@ -354,6 +369,12 @@ class Recording:
             ):
                 what = "writes to arguments that share memory, in a way that is not followed"
                 raise refusal(f"{what}: pass a clone", line) from error
+            if "its data is not allocated yet" in str(error):
+                what = "calls a function that reads a tensor's memory, as SobolEngine does"
+                raise refusal(f"{what}: call it between steps, and pass its value", line) from None
+            if "not have been used in the graph" in str(error) and self.stand_ins.has_history():
+                what = "takes a derivative by a tensor that only an argument's history leads to"
+                raise refusal(f"{what}: compute that argument inside", line) from error
             # Stand-ins are leaves, to which autograd allows no write.
             if "leaf Variable" in str(error) and self.stand_ins.requires_grad():
                 what = (

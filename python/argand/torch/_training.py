@@ -26,7 +26,7 @@ from argand.torch._ranks import ranks_of
 from argand.torch._recording import Recording
 from argand.torch._repeating import repeat_effects
 from argand.torch._whole_step import WholeStep
-from argand.torch.tracing.backward import TENSOR_HOOKS
+from argand.torch.tracing.backward import TENSOR_HOOKS, check_for_anomaly
 from argand.torch.tracing.node_hooks import AccumulatorCheck
 from argand.torch.tracing.problems import refusal
 
@@ -104,6 +104,8 @@ class Training:
         trained, others, inputs = _sort_reached(recording, zeroed, takes_all=update is None)
         xs = [held.variable.value for held in (*trained, *others)]
         found = _graph.grad(loss, xs + [recording.input_value(x) for x in inputs])
+        for gradient in found:
+            check_for_anomaly(gradient)
         pairs = zip((*trained, *others), found, strict=False)
         gradients = [_graph.ParameterGradient(held.variable, g) for held, g in pairs]
         repeat_effects(recording)

@@ -74,10 +74,11 @@ Work Guarded(const SolverCall& call, Work work) {
   return work;
 }
 
-bool IsNan(DType dtype, const void* array, int64_t index) {
+// What std::fpclassify gives for an element's real part.
+int Classify(DType dtype, const void* array, int64_t index) {
   const void* const real = static_cast<const std::byte*>(array) + index * ByteSize(dtype);
-  return RealOf(dtype) == DType::kF32 ? std::isnan(*static_cast<const float*>(real))
-                                      : std::isnan(*static_cast<const double*>(real));
+  return RealOf(dtype) == DType::kF32 ? std::fpclassify(*static_cast<const float*>(real))
+                                      : std::fpclassify(*static_cast<const double*>(real));
 }
 
 absl::StatusOr<Work> Cholesky(const OpenBlas& library, const SolverCall& call) {
@@ -89,16 +90,24 @@ absl::StatusOr<Work> Cholesky(const OpenBlas& library, const SolverCall& call) {
     potrf('U', n, at[1], n, &info);
     // OpenBLAS's own potrf, unlike LAPACK's, takes a NaN for a positive number.
     for (int64_t i = 0; i < (info == 0 ? n : info - 1); ++i) {
-      if (IsNan(call.dtype, at[1], i * n + i)) info = i + 1;
+      if (Classify(call.dtype, at[1], i * n + i) == FP_NAN) info = i + 1;
     }
   }};
 }
 
 absl::StatusOr<Work> Lu(const OpenBlas& library, const SolverCall& call) {
   ARGAND_ASSIGN_OR_RETURN(const Subroutine getrf, library.Find(call.dtype, "getrf"));
+  ARGAND_ASSIGN_OR_RETURN(const Subroutine getrf2, library.Find(call.dtype, "getrf2"));
   return Work{.run = [=](const Addresses& at, std::byte*, int64_t) {
-    std::memcpy(at[1], at[0], call.bytes[0]);
-    getrf(call.rows, call.columns, at[1], call.rows, at[2], at[3]);
+    const auto factorise = [&](const Subroutine& routine) {
+      std::memcpy(at[1], at[0], call.bytes[0]);
+      routine(call.rows, call.columns, at[1], call.rows, at[2], at[3]);
+    };
+    factorise(getrf);
+    // OpenBLAS's own getrf does not divide by a subnormal pivot. LAPACK's slower getrf2 does.
+    for (int64_t i = 0; i < std::min(call.rows, call.columns); ++i) {
+      if (Classify(call.dtype, at[1], i * call.rows + i) == FP_SUBNORMAL) return factorise(getrf2);
+    }
   }};
 }
 

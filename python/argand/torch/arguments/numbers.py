@@ -205,9 +205,9 @@ class Numbers:
         if function in _DIVISIONS:
             if varies[1]:
                 torch._assert_async(operands[1] != 0, "division by zero")
-        elif function is operator.mul and plain is int and any(varies):
-            product = operands[0].double() * operands[1].double()
-            torch._assert_async(product.abs() < 2**63, "this integer needs more than 64 bits")
+        elif function in (operator.mul, operator.pow, pow) and plain is int and any(varies):
+            size = function(operands[0].double(), operands[1].double()).abs()
+            torch._assert_async(size < 2**63, "this integer needs more than 64 bits")
         elif not (any(varies) and result.is_floating_point()):
             return
         elif plain is int:

@@ -96,7 +96,7 @@ class Arguments:
         self._leaf_names: list[str] = []
         self._taken: set[str] = set()
         self._used: set[int] = set()
-        self._compared: set[int] = set()
+        self._merged: set[int] = set()
         self._groups: list[sharing.Group] = []
         self._differentiable = False
 
@@ -180,22 +180,41 @@ class Arguments:
         attributes = self.tape.step(vars, [known.position])
         return self.tape.require_result(read, [attributes], f"'{label}' changed")
 
-    def note_comparison(self, a: torch.Tensor, b: torch.Tensor) -> None:
-        if id(a) in self._from_tape or id(b) in self._from_tape:
-            positions = [self.positions.get(id(x)) for x in (a, b) if not is_computed(x)]
-            pair = [
-                self.tape.constant(x) if i is None else i
-                for x, i in zip((a, b), positions, strict=False)
-            ]
-            cause = "two variables hold the same tensor"
-            if (
-                a is not b
-                and len(pair) == 2
-                and self.tape.require_result(operator.is_, pair, cause)
-            ):
-                raise refusal(f"asks whether {cause}, which is not followed")
-        elif id(a) in self.positions and id(b) in self.positions and not self._differentiable:
-            self._compared |= {self.positions[id(a)], self.positions[id(b)]}
+    def are_same(self, a: torch.Tensor, b: torch.Tensor) -> bool:
+        """What `a is b` gives for the real tensors."""
+        positions = [self.positions.get(id(x)) for x in (a, b)]
+        pairs = list(zip((a, b), positions, strict=True))
+        if (
+            a is b
+            or positions == [None, None]
+            or any(is_computed(x) and i is None for x, i in pairs)
+        ):
+            return a is b
+        self._used |= {id(a), id(b)}
+        both = [self.tape.constant(x) if i is None else i for x, i in pairs]
+        return bool(self.tape.require_result(operator.is_, both, "which tensor is which changed"))
+
+    def is_key_of(self, table: Any, tensor: torch.Tensor) -> bool:
+        """Whether it stands in for a tensor that the dict or the set has before the call."""
+        if (position := self.positions.get(id(tensor))) is None:
+            return False
+        self._used.add(id(tensor))
+        cause = f"whether '{self.names[position]}' is a key changed"
+        return bool(self.tape.require_result(table.__contains__, [position], cause))
+
+    def take_as_one_if_same(self, a: torch.Tensor, b: torch.Tensor) -> None:
+        """Two arguments that are the same tensor get one stand-in, in the next trace."""
+        positions = [self.positions.get(id(x)) for x in (a, b)]
+        if None in positions or self._differentiable:
+            return
+        is_merged = any(x.position in positions for group in self._plan.groups for x in group)
+        if is_merged or (a is not b and self.are_same(a, b)):
+            if id(a) in self._from_tape or id(b) in self._from_tape:
+                raise refusal("takes a derivative by a tensor that has two names: use just one")
+            self._merged.update(i for i in positions if i is not None)
+
+    def has_history(self) -> bool:
+        return any(isinstance(x, torch.Tensor) and not x.is_leaf for x in self.leaves)
 
     def settle(self, trace: Trace, is_watched: bool) -> Plan:
         """Guards what the trace has assumed. Gives the plan that it should have had."""
@@ -266,7 +285,7 @@ class Arguments:
 
     def _groups_for(self, read: list[int], written: set[int], flipped: set[int]) -> sharing.Groups:
         """Those in which the code could tell that memory is shared."""
-        watched = written | flipped | self._compared.intersection(read)
+        watched = written | flipped | self._merged.intersection(read)
         if not watched or len(read) < 2:
             return ()
         groups_of = functools.partial(sharing.groups_of, read, watched)

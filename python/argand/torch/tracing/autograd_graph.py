@@ -39,6 +39,14 @@ def leaves_behind(
     return [leaf for leaf in leaves if leaf.requires_grad]
 
 
+def has_come_from(tensor: torch.Tensor, source: torch.Tensor) -> bool:
+    """Whether `source` is in the tensor's history."""
+    if source.grad_fn is None:
+        return tensor is not source and any(leaf is source for leaf in leaves_behind(tensor))
+    edge = source.grad_fn, source.output_nr
+    return any(edge in node.next_functions for node in nodes_behind(tensor, {}))
+
+
 def changed_since_saved(
     nodes: Iterable[Any], values: Values, also_noticed: bool = False
 ) -> Iterator[Memory]:

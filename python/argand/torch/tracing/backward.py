@@ -31,6 +31,11 @@ def _has_saved_tensors(node: Any) -> bool:
     return any(tensors_in(getattr(node, name)) for name in names)
 
 
+def check_for_anomaly(gradient: g.Tensor) -> None:
+    if torch.is_anomaly_enabled() and torch.is_anomaly_check_nan_enabled():
+        g.require(~g.is_nan(gradient), "anomaly detection: the backward pass has given a NaN")
+
+
 class NeedsEngine(Retrace):
     """The code wants a `.grad` that only PyTorch's engine gives."""
 
@@ -149,7 +154,8 @@ class Backward:
         for leaf, first, *others in zip(leaves, *parts, strict=True):
             with no_dispatch():
                 meta = torch.empty_like(values.alias_of(leaf).meta)
-            gradient = values.new(values.stopped(sum(others, first)), meta, leaf.device)
+            check_for_anomaly(total := sum(others, first))
+            gradient = values.new(values.stopped(total), meta, leaf.device)
             values.alias_of(gradient).memory.varies = True
             with torch.no_grad():
                 leaf.grad = gradient if leaf.grad is None else leaf.grad.add_(gradient)

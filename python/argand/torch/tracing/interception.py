@@ -11,6 +11,7 @@ from .configuration import HOOK, HOOK_IN_BODY
 from .control import indexing
 from .control.policy import BODY, WRITES_IN_BODY
 from .derivatives import Derivatives
+from .outer_variables import OuterVariables
 from .problems import WHOLE_STEP, Problems
 from .recorder import Recorder
 from .replacements import replacement_of
@@ -62,6 +63,9 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         self._guesses, self._checkpoints = recorder.guesses, recorder.checkpoints
         self._kernels = recorder.kernels
         self.derivatives = Derivatives(values, recorder.functions, backward)
+        self.variables = OuterVariables(values)
+        # What each backward pass so far has started from.
+        self._roots: list[torch.Tensor] = []
         self.router = Router(values, problems, recorder.are_fixed)
         # The tensors from outside that PyTorch was handed, if only to ask for a shape, by id.
         self.inspected: dict[int, torch.Tensor] = {}
@@ -158,7 +162,11 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
                 return original(*given, **named)
 
             with replaced(torch.autograd, "_engine_run_backward", original), self:
-                return backward.run(engine, *given) if named.get("accumulate_grad") else engine()
+                if not named.get("accumulate_grad"):
+                    return engine()
+                self._roots += tensors_in(given[0])
+                self.variables.note(tensors_in(given[0]), tensors_in(given[-1]))
+                return backward.run(engine, *given)
 
         with replaced(torch.autograd, "_engine_run_backward", run):
             if function is torch.autograd.grad:
@@ -167,6 +175,7 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
 
     def _gradients(self, args: Any, kwargs: dict[str, Any]) -> Any:
         self._checkpoints.note_inner_gradient()
+        self.variables.note(tensors_in(args[0]), tensors_in(args[1]))
         results = torch.autograd.grad(*args, **kwargs)
         self.derivatives.note_gradients(args, kwargs, results)
         return results
@@ -175,6 +184,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         if function in _GET_GRAD:
             backward.require_grad_of(args[0])
             backward.grads.note_read(args[0])
+            if isinstance(args[0], StandIn):
+                self.variables.note(self._roots, args[:1])
         elif function in _SET_GRAD:
             backward.grads.note_write(args[0])
         elif function in _REGISTER_HOOK and not is_computed(args[0]):

@@ -58,6 +58,7 @@ class Trace:
         self.called = self._recorder.kernels.called
         self.is_in_checkpoint = self._recorder.checkpoints.is_open
         self.inspected = self._interceptor.inspected
+        self.variable_pairs = self._interceptor.variables.pairs
         self.sparse = self._interceptor.router.sparse.outer
         self.taken_for_leaves = self._interceptor.taken_for_leaves
         # The tensors from outside whose `requires_grad` the code has changed, which is undone.

@@ -115,6 +115,10 @@ def _is_plain_data(value: Any) -> bool:
     return type(value) in ATOMS
 
 
+def _asks_for_the_time(name: str, args: Sequence[Any]) -> bool:
+    return name == "datetime64" and any(type(x) is str and x in ("now", "today") for x in args)
+
+
 def _is_instance(number: Live, classes: Any) -> bool:
     """For one that may be an int or a float."""
     is_alike = isinstance(1, classes) == isinstance(1.0, classes)
@@ -253,7 +257,8 @@ class Calls:
         is_listed |= f"{module}.{type(receiver).__name__}" in _PURE_NAMES
         # A cache's key. Other objects would be pickled by code that is not followed.
         is_listed |= function is pickle.dumps and _is_plain_data(args)
-        if not (is_trusted or is_listed or (is_pure and name not in _IMPURE_NAMES)):
+        is_pure &= name not in _IMPURE_NAMES and not _asks_for_the_time(name, args)
+        if not (is_trusted or is_listed or is_pure):
             raise self._objects.refuse(
                 f"calls {module.lstrip('_')}.{name}, whose result or effect a compiled step would "
                 "not repeat: call it between steps, and pass its value in the batch"
@@ -421,6 +426,12 @@ class Calls:
             return _live.apply(id, value)
         return id(value)
 
+    def _compare_identity(self, function: Function, a: Any, b: Any) -> Any:
+        are_tensors = is_a(a, torch.Tensor) and is_a(b, torch.Tensor)
+        if are_tensors and self._objects.are_same(a, b):
+            return function(a, a)
+        return function(_live.pin(a), _live.pin(b))
+
     def _make_cell(self, function: Function, *contents: Any) -> Any:
         cell = types.CellType(*contents)
         self.own_cells[id(cell)] = cell
@@ -441,6 +452,8 @@ _BUILT_IN: dict[Any, Function] = {
     bool: Calls._measure,
     type: Calls._type,
     id: Calls._id,
+    operator.is_: Calls._compare_identity,
+    operator.is_not: Calls._compare_identity,
     operator.getitem: Calls._get_item,
     types.CellType: Calls._make_cell,
 }

@@ -13,10 +13,10 @@ import numpy
 import torch
 
 from argand.torch import _live
+from argand.torch.tracing import Trace
 from argand.torch.tracing.control.policy import BODY
 from argand.torch.tracing.tensors import tensors_in
 from argand.torch.tracing.threads import suspended
-from argand.torch.tracing.values import Values
 
 from .invoking import map_nested
 from .kinds import is_a
@@ -65,8 +65,10 @@ def _state_access(generator: Any) -> tuple[Callable[[], Any], Callable[[Any], An
 
 
 class Draws:
-    def __init__(self, ledger: Ledger, objects: Objects, values: Values, is_export: bool) -> None:
-        self._values = values
+    def __init__(self, ledger: Ledger, objects: Objects, trace: Trace, is_export: bool) -> None:
+        self._values, self._is_in_checkpoint = trace.values, trace.is_in_checkpoint
+        # The ids of the generators that the code has made within a checkpoint.
+        self._remade: set[int] = set()
         self._ledger, self._objects, self._is_export = ledger, objects, is_export
         self._batch, self._tape = objects.batch, objects.batch.tape
         self._made = self._tape.generators
@@ -80,6 +82,7 @@ class Draws:
         generator = function(0)
         put = _state_access(generator)[1]
         self._made[id(generator)] = generator
+        self._remade.update([id(generator)] if self._is_in_checkpoint() else [])
 
         def seed(*given: Any, **named: Any) -> None:
             put(_state_access(function(*given, **named))[0]())
@@ -153,8 +156,14 @@ class Draws:
             )
         self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS, is_trusted=True)
         get, put = _state_access(generator)
+        is_shared = self._ledger.is_outer(generator) or generator is torch.default_generator
+        if self._is_in_checkpoint() and torch.is_grad_enabled():
+            if is_shared or (id(generator) in self._made and id(generator) not in self._remade):
+                raise self._objects.refuse(
+                    "eager would draw again as it recomputes this checkpoint: draw outside it"
+                )
+            self._remade.add(id(generator))
         with suspended():
-            is_shared = self._ledger.is_outer(generator) or generator is torch.default_generator
             if is_shared:
                 self._tape.draw_from(generator, get, put)
             elif id(generator) not in self._made:

@@ -137,6 +137,10 @@ class Ledger:
             for i, part in enumerate(_parts_of(value)):
                 self.mark(part, f"{label}[{i}]" if is_indexed else label, (id(value), i))
 
+    def note_identity(self, value: Any) -> None:
+        """The code has asked which object it is, so no other can take its place in the trace."""
+        self._outer[id(value)].homes.add((id(value), "identity"))
+
     def keep_out(self, stand_in: Any) -> None:
         """It is found in an outer object, but is the trace's own."""
         self._kept_out.add(id(stand_in))

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+import numpy
 import torch
 
 from argand import _runtime
@@ -20,7 +21,9 @@ from argand.torch._guards import ABSENT
 from argand.torch._tape import Tape
 from argand.torch.tracing import Trace, TracedTensor
 from argand.torch.tracing.problems import user_line
+from argand.torch.tracing.tensors import StandIn
 
+from .arrays import ArrayCopies
 from .kinds import (
     ATOMS,
     CONTAINERS,
@@ -74,12 +77,13 @@ class Batch(Protocol):
     def note_attribute(self, tensor: torch.Tensor, name: str) -> Any:
         """Gives the value that the stand-in has from the real tensor, if any."""
 
-    def note_comparison(self, a: torch.Tensor, b: torch.Tensor) -> None: ...
+    def are_same(self, a: torch.Tensor, b: torch.Tensor) -> bool: ...
+
+    def is_key_of(self, table: Any, tensor: torch.Tensor) -> bool: ...
 
 
 def _is_buffer(value: Any) -> bool:
-    ndarray = getattr(sys.modules.get("numpy"), "ndarray", bytearray)
-    return is_a(value, (ndarray, bytearray, array.array, memoryview))
+    return is_a(value, (numpy.ndarray, bytearray, array.array, memoryview))
 
 
 def _bytes_in(buffer: Any) -> tuple[Any, ...]:
@@ -91,6 +95,7 @@ def _bytes_in(buffer: Any) -> tuple[Any, ...]:
 class Objects:
     def __init__(self, ledger: Ledger, trace: Trace, batch: Batch) -> None:
         self._ledger, self._problems, self.batch = ledger, trace.problems, batch
+        self.copies = ArrayCopies(trace)
         # The tracer sees what is done to these attributes of a tensor.
         self._traced = ("data", "requires_grad", *(("grad", "_grad") if trace.backward else ()))
         self._looked_up: dict[tuple[type, str], Any] = {}
@@ -216,8 +221,13 @@ class Objects:
         elif own is not None:
             self._ledger.write_item(own, name)
 
+    def are_same(self, a: torch.Tensor, b: torch.Tensor) -> bool:
+        for tensor in filter(self._ledger.is_outer, (a, b)):
+            self._ledger.note_identity(tensor)
+        return self.batch.are_same(a, b)
+
     def read_item(self, container: Any, key: Any) -> None:
-        container = proxied(container)
+        self._check_key(container := proxied(container), key)
         if is_a(container, tuple):
             self.batch.note_use(container)
         elif self._has_items(container, key):
@@ -229,7 +239,7 @@ class Objects:
             self.use(key, Depth.NESTED_ELEMENTS)
 
     def write_item(self, container: Any, key: Any, value: Any) -> None:
-        container = proxied(container)
+        self._check_key(container := proxied(container), key, is_write=True)
         if self._has_items(container, key):
             self._ledger.write_item(container, key)
             return
@@ -238,7 +248,7 @@ class Objects:
             self.use((key, value), Depth.NESTED_ELEMENTS)
 
     def read_presence(self, container: Any, key: Any) -> None:
-        container = proxied(container)
+        self._check_key(container := proxied(container), key)
         if is_a(container, dict) and self._has_items(container, key):
             self._ledger.read_presence(container, key)
         elif is_a(container, set) and self._ledger.is_outer(container) and type(key) in ATOMS:
@@ -275,10 +285,10 @@ class Objects:
 
     def check_buffers(self) -> None:
         """At the end. Puts back what the trace has written to arrays."""
+        self.copies.check([x for x in self._ledger.changeable().stored if type(x) is numpy.ndarray])
         for buffer, before, label, line in self._buffers.values():
             if not _runtime.is_same(_bytes_in(buffer), before):
                 if hasattr(buffer, "dtype"):
-                    numpy = sys.modules["numpy"]
                     buffer[...] = numpy.frombuffer(before[-1], buffer.dtype).reshape(before[0])
                 else:
                     memoryview(buffer).cast("B")[:] = before[-1]
@@ -307,6 +317,8 @@ class Objects:
                 inner = list(inner.values()) if isinstance(inner, dict) else inner
         elif is_outer and _is_buffer(value):
             inner = self._read_buffer(value)
+        elif type(value) is numpy.ndarray:
+            self.copies.note_use(value)
         elif is_outer and not is_trusted and not self._is_transparent(value):
             if is_a(value, types.BuiltinFunctionType):
                 raise self.refuse(
@@ -370,6 +382,15 @@ class Objects:
         if own is not None:
             self._ledger.mark_namespace(own, label)
         return own
+
+    def _check_key(self, container: Any, key: Any, is_write: bool = False) -> None:
+        """A tensor is found by its identity, which its stand-in lacks."""
+        is_table = is_a(container, (dict, set, frozenset)) and self._ledger.is_outer(container)
+        if is_table and is_a(key, StandIn) and (is_write or self.batch.is_key_of(container, key)):
+            raise self.refuse(
+                f"uses an argument as a key of '{self._ledger.label_of(container)}': "
+                "do that between calls, and pass the value in the batch"
+            )
 
     def _has_items(self, container: Any, key: Any) -> bool:
         """Whether this is one item of an outer container."""

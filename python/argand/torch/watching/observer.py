@@ -90,7 +90,7 @@ class Observer:
         self._ledger = ledger
         self._objects = Objects(ledger, trace, batch)
         self._readings = Readings(batch.tape, trace)
-        draws = Draws(ledger, self._objects, trace.values, is_export)
+        draws = Draws(ledger, self._objects, trace, is_export)
         self.deferred: list[Deferred] = []
         tables = Tables(ledger, self._objects, self.deferred)
         self._indexing = Indexing(ledger, self._objects, trace, tables, is_export)
@@ -136,7 +136,6 @@ class Observer:
             self.arrays_read = self._objects.arrays_read()
             self._check_context(context)
             self.pytorch.restore_settings()
-            self.pytorch.check_arrays()
             self.has_rejected_live |= self._indexing.needs_plain_values()
         if not was_following and not self._problems:
             self._problems.add("the code was not followed to its end, as happens under a debugger")
@@ -338,8 +337,8 @@ class Observer:
         a, b = site.operands()
         if Live in (type(a), type(b)) and a.__class__ is b.__class__:
             site.pinned()
-        elif is_a(a, torch.Tensor) and is_a(b, torch.Tensor):
-            self._objects.batch.note_comparison(a, b)
+        elif is_a(a, torch.Tensor) and is_a(b, torch.Tensor) and self._objects.are_same(a, b):
+            site.replace(1, a)
 
     def call(self, site: _Site) -> bool:
         position, callee, operands = _callee_at(site)

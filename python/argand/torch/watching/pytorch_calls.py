@@ -118,8 +118,6 @@ class PyTorchCalls:
         # Those that the code has set, each with its first value and the line.
         self._settings: dict[str, tuple[Any, tuple[str, int]]] = {}
         self.scripts = Scripts(ledger, objects)
-        # Copies that in eager share the memory of an array from outside.
-        self._over_arrays: list[torch.Tensor] = []
         self._shared: dict[int, torch.Tensor] = {}
         # The ids of real tensors that the code has computed or converted, as it might a constant.
         self.constants: set[int] = set()
@@ -215,13 +213,6 @@ class PyTorchCalls:
                 put(before)
                 self._trace.problems.add(_CHANGES_SETTING.format(name), line)
 
-    def check_arrays(self) -> None:
-        """At the end."""
-        for memory in map(self._trace.values.memory_if_met, self._over_arrays):
-            if memory is not None and memory.writes:
-                what = "writes to a tensor whose memory is an array's: write to a clone"
-                self._trace.problems.add(what, memory.line)
-
     def _note_setting(self, function: Any, name: str, args: Any, kwargs: Any) -> None:
         if name.lstrip("_").startswith("set_") and name.lstrip("_") not in _TEMPORARY_SETTINGS:
             raise self._objects.refuse(_CHANGES_SETTING.format(name))
@@ -248,12 +239,15 @@ class PyTorchCalls:
             copy = shared.to(device, kwargs["dtype"], copy=True)
             return copy.requires_grad_(kwargs.get("requires_grad", False))
         self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS)
-        is_size = type(data) is Live and (name == "new" or name not in _CONSTRUCTORS)
-        if is_a(data, torch.Tensor) or is_size or not _is_dynamic(data):
+        takes_sizes = name == "new" or name not in _CONSTRUCTORS
+        if type(data) is Live and (takes_sizes or not _live.is_number(data)):
+            data = _live.pin(data)
+        if is_a(data, torch.Tensor) or not _is_dynamic(data):
             result = invoke(function, *map_nested(_live.pin, (args, kwargs)))
-            if type(data) is numpy.ndarray and name in ("from_numpy", "as_tensor", "asarray"):
-                is_shared = str(result.dtype) == f"torch.{data.dtype}" and not data.flags.writeable
-                self._over_arrays += [result] if is_shared else []
+            may_share = name not in ("tensor", "new_tensor") and not kwargs.get("copy")
+            is_alike = type(data) is numpy.ndarray and str(result.dtype) == f"torch.{data.dtype}"
+            if may_share and is_alike and result.is_cpu:
+                self._objects.copies.add(result, data)
             return result
         # PyTorch's own checks the shape, and chooses the dtype.
         flag = kwargs.pop("requires_grad", False)

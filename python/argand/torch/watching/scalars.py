@@ -1,6 +1,8 @@
 """Gives PyTorch a tensor where the code gives it a live number, so that no value is pinned."""
 
+import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import torch
@@ -24,6 +26,13 @@ _FILLS = {"full": 1, "full_like": 1, "new_full": 2}
 # The keyword of the factor for the second operand, and the number of tensors.
 _SCALED = {"add": ("alpha", 2), "sub": ("alpha", 2), "subtract": ("alpha", 2)}
 _SCALED |= {"addcmul": ("value", 3), "addcdiv": ("value", 3)}
+_RANGES = {
+    **{
+        t: (torch.finfo(t).min, torch.finfo(t).max)
+        for t in (torch.float16, torch.bfloat16, torch.float32)
+    },
+    **{t: (torch.iinfo(t).min, torch.iinfo(t).max) for t in (torch.uint8, torch.int32)},
+}
 
 
 def is_scaled(function: Any) -> bool:
@@ -51,6 +60,8 @@ def _scaled(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     factor: Any = kwargs.get(keyword)
     if len(args) < 2 or not (_live.is_open(factor) or is_a(factor, torch.Tensor)):
         return args, kwargs
+    if is_a(args[1], torch.Tensor) and _overflows(factor, torch.result_type(args[0], args[1])):
+        return args, kwargs
     del kwargs[keyword]
     factor = factor.detach().reshape(()) if is_a(factor, torch.Tensor) else factor
     if is_a(args[1], torch.Tensor):
@@ -69,16 +80,36 @@ def _converted(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
     if not beside or not any(type(x) is Live for x in operands):
         return args, kwargs
 
+    is_clamp = name.startswith(("clamp", "clip"))
+    numbers = [x for x in operands if type(x) in (int, float, Live) and _live.is_number(x)]
+    if is_clamp or name.strip("_") in ("where", "pow", "masked_fill", "lerp"):
+        # Left as numbers, they meet PyTorch's own rules for one that does not fit.
+        dtypes = [torch.result_type(beside[0], x.__class__(0)) for x in numbers]
+        if any(map(_overflows, numbers, dtypes)):
+            return args, kwargs
+
     def convert(value: Any) -> Any:
         value = _live.as_tensor(value, beside)
         # These take two tensors or two numbers.
-        if name.startswith(("clamp", "clip")) and isinstance(value, (int, float)):
+        if is_clamp and isinstance(value, (int, float)):
             dtype = torch.result_type(beside[0], value)
             return torch.full((), value, dtype=dtype, device=beside[0].device)
         return value
 
     named = {k: convert(x) if k in _OPERAND_KEYWORDS else x for k, x in kwargs.items()}
     return [convert(x) for x in args], named
+
+
+def _overflows(number: Any, dtype: torch.dtype) -> bool:
+    """For a live number this is a branch, and for one from a tensor's value it is not asked."""
+    is_real = issubclass(number.__class__, Real) and not _live.is_late(number)
+    if not is_real or dtype not in _RANGES:
+        return False
+    return bool(_live.apply(_is_outside, number, *_RANGES[dtype]))
+
+
+def _is_outside(number: float, least: float, most: float) -> bool:
+    return (number < least or number > most) and abs(number) != math.inf
 
 
 def _fill(function: Function, position: int, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -16,6 +16,8 @@ from .checks import require
 
 aten = torch.ops.aten
 Tensors = list[g.Tensor]
+# As in PyTorch.
+_MOST_SLOPE_BY_PHASE = 1e-2
 
 
 def _require_success(info: g.Tensor, function: str) -> None:
@@ -246,15 +248,37 @@ def _ormqr(
     return _adjoint_if(not left, product)
 
 
+def _phases(values: g.Tensor, vectors: g.Tensor, name: str) -> g.Tensor:
+    """A row of ones, to multiply complex vectors by. A solver may turn each vector by any phase, so
+    eager raises if the gradient shows that the loss depends on that, and so do these."""
+
+    def gradient(_: Sequence[g.Tensor], given: Sequence[g.Tensor]) -> Tensors:
+        message = f"{name}: the loss depends on the phase of a vector, which is arbitrary"
+        require(~(g.abs(given[0]) > _MOST_SLOPE_BY_PHASE), message)
+        return [values.program.full(values.dtype, values.shape, 0)]
+
+    zeros = values.program.full(g.real_of(vectors.dtype), values.shape, 0)
+    [angles] = g.custom_gradient([zeros], [values], gradient)
+    return g.unsqueeze(g.make_complex(zeros + 1, angles), -2)
+
+
+def _with_ones(row: g.Tensor, size: int) -> g.Tensor:
+    ones = row.program.full(row.dtype, [*row.shape[:-1], size - row.shape[-1]], 1)
+    return g.concat([row, ones], -1)
+
+
 @rule("_linalg_eigh")
 def _eigh(call: Call, a: g.Tensor, triangle: str = "L", compute_v: bool = True) -> Tensors:
     values, vectors = g.eigh(_adjoint_if(triangle.upper() == "U", a))
+    if compute_v and g.is_complex(a.dtype):
+        vectors = vectors * _phases(values, vectors, "eigh")
     return [values, vectors if compute_v else _none(call, 1)]
 
 
 @rule("linalg_eig")
 def _eig(call: Call, a: g.Tensor) -> Tensors:
-    return g.eig(a)
+    values, vectors = g.eig(a)
+    return [values, vectors * _phases(values, vectors, "eig")]
 
 
 @rule("_linalg_eigvals")
@@ -271,6 +295,10 @@ def _svd(
     driver: str | None = None,
 ) -> Tensors:
     u, values, vh = g.svd(a, full_matrices)
+    if compute_uv and g.is_complex(a.dtype):
+        phases = _phases(values, u, "svd")
+        u = u * _with_ones(phases, u.shape[-1])
+        vh = vh * g.adjoint(_with_ones(phases, vh.shape[-2]))
     return [u, values, vh] if compute_uv else [_none(call, 0), values, _none(call, 2)]
 
 

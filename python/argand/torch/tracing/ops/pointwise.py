@@ -6,11 +6,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from argand import _graph as g
 
 from ..registry import Call, Operand, rule
 from .checks import require, require_fits
 from .common import widened
+
+_NARROW = g.DType.f16, g.DType.bf16
 
 
 def _register(names: str, function: Callable[..., g.Tensor], promotes: bool) -> None:
@@ -27,8 +31,12 @@ def _promoted(call: Call, *operands: Operand) -> list[Any]:
     if not any(isinstance(x, g.Tensor) for x in operands):
         return [call.cast(x) for x in operands]
     real = g.real_of(call.dtype)
+    # A 0-d one stays weak in f32, where it cannot overflow.
+    weak = g.DType.f32 if real in _NARROW and call.results[0].dim() else real
     return [
-        g.convert(x, real) if isinstance(x, g.Tensor) and not g.is_inexact(x.dtype) else x
+        g.convert(x, real if x.rank else weak)
+        if isinstance(x, g.Tensor) and not g.is_inexact(x.dtype)
+        else x
         for x in operands
     ]
 
@@ -43,6 +51,13 @@ def _logical_if_bool(logical: Callable[..., Any], other: Callable[..., Any]) -> 
     return apply
 
 
+def _with_wide_factor(a: Operand, b: Operand) -> list[Any]:
+    """A 0-d factor, such as a loss scale, is not rounded to the 16 bits of what it multiplies."""
+    tensors = [x for x in (a, b) if isinstance(x, g.Tensor)]
+    is_narrow = [x.dtype in _NARROW for x in tensors if x.rank]
+    return [*map(widened, tensors)] if len(tensors) == 2 and is_narrow == [True] else [a, b]
+
+
 _SAME_NAME = """abs sign floor ceil trunc sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p
 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc angle atan2 hypot
 maximum minimum bitwise_not"""
@@ -52,7 +67,7 @@ for _name in _SAME_NAME.split():
 _PROMOTING: dict[str, Callable[..., g.Tensor]] = {
     "sgn": g.sign,
     "neg": operator.neg,
-    "mul": _logical_if_bool(operator.and_, operator.mul),
+    "mul": _logical_if_bool(operator.and_, lambda a, b: operator.mul(*_with_wide_factor(a, b))),
     "copysign": g.copy_sign,
     "conj_physical _conj_physical": g.conj,
     "bitwise_and": operator.and_,
@@ -124,7 +139,7 @@ for _name in ("fmod", "remainder", "floor_divide"):
 @rule("div")
 def _div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) -> g.Tensor:
     if rounding_mode is None:
-        return call.cast(operator.truediv(*_promoted(call, a, b)))
+        return call.cast(operator.truediv(*_with_wide_factor(*_promoted(call, a, b))))
     return _divide(g.floor_divide if rounding_mode == "floor" else g.trunc_divide, call, a, b)
 
 
@@ -164,6 +179,11 @@ def _clamp(
     call: Call, x: g.Tensor, min: Operand | None = None, max: Operand | None = None
 ) -> g.Tensor:
     x = call.cast(x)
+    if g.is_integer(call.dtype):
+        # A bound beyond the dtype's range holds nothing back, and must not wrap round.
+        limits = torch.iinfo(call.results[0].dtype)
+        min = None if isinstance(min, int) and min < limits.min else min
+        max = None if isinstance(max, int) and max > limits.max else max
     if min is not None:
         x = g.clamp_min(x, min) if max is None else g.clamp(x, min, max)
     elif max is not None:
