@@ -16,6 +16,7 @@ from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
+import argand.torch
 from argand.torch import compile_step
 from argand.torch._ranks import timeout_of
 
@@ -117,6 +118,39 @@ def starts_from_rank_zero_and_draws_its_own_masks():
     dist.all_gather_object(masks, step(*batch)[1])
     assert not torch.equal(*masks)
     assert_same_bits([*model.parameters(), *(s["step"] for s in optimizer.state.values())])
+
+
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.heads = nn.ModuleList(Network(torch.float64, width) for width in (4, 4, 5))
+
+    def forward(self, x, head):
+        return self.heads[head](x)
+
+
+def averages_parameters_that_only_some_ranks_use():
+    def loss_fn(model, x, y, head):
+        return F.mse_loss(model(x, head), y)
+
+    plain, data = Heads(), batches(torch.float64, 7)
+    models = [
+        DistributedDataParallel(copy.deepcopy(plain), find_unused_parameters=True) for _ in range(3)
+    ]
+    optimizers = [torch.optim.SGD(m.parameters(), 0.1, weight_decay=0.1) for m in models]
+    whole = argand.torch.compile(lambda *b: eager_step(models[1], optimizers[1], loss_fn, b))
+    for batch, heads in zip(data, ["00", "01", "00", "12", "20", "01", "22"], strict=True):
+        own = *own_half(batch), int(heads[dist.get_rank()])
+        torch.testing.assert_close(whole(*own), eager_step(models[0], optimizers[0], loss_fn, own))
+        torch.testing.assert_close(*([(p, p.grad) for p in m.parameters()] for m in models[:2]))
+
+    step = compile_step(models[2], optimizers[2], loss_fn, (*own_half(data[0]), 0))
+    models[0].load_state_dict(models[2].state_dict())
+    step(*own_half(data[0]), 0)
+    with pytest.raises(RuntimeError, match="the ranks have used different parameters"):
+        step(*own_half(data[0]), dist.get_rank())
+    eager_step(models[0], optimizers[0], loss_fn, (*own_half(data[0]), 0))
+    torch.testing.assert_close(models[2].state_dict(), models[0].state_dict())
 
 
 def skips_a_bad_label_together():

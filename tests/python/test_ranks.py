@@ -18,6 +18,7 @@ SCENARIOS = [
     "follows_one_process",
     "follows_the_wrapper_with_batch_norm_and_uneven_batches",
     "starts_from_rank_zero_and_draws_its_own_masks",
+    "averages_parameters_that_only_some_ranks_use",
     "skips_a_bad_label_together",
     "refuses_what_it_cannot_do",
     "times_out_on_a_rank_that_stops",

@@ -233,3 +233,32 @@ def test_lbfgs_with_a_method_that_counts_runs_it_compiled_from_the_first_call():
     assert_close(step(), theirs.optimizer.step(theirs.loss))
     assert_close(ours.model.state_dict(), theirs.model.state_dict())
     assert ours.count == theirs.count and step._closures.latest._dispatcher._traces == 1
+
+
+@script(traces=2)
+def test_a_step_may_leave_what_it_has_trained_frozen(s):
+    def step(x, y):
+        s.model.requires_grad_(True)
+        s.train(s.loss(x, y))
+        s.model.requires_grad_(False)
+        return torch.autograd.grad(s.loss(x := x.clone().requires_grad_(), y), x)
+
+    return step
+
+
+@script(calls=5, traces=2, rtol=1e-7)
+def test_a_switch_to_lbfgs_leaves_the_closure_compiled(s):
+    def between(call):
+        if call == 2:
+            s.optimizer = torch.optim.LBFGS(s.model.parameters(), max_iter=3)
+
+    def step(x, y):
+        def closure():
+            s.optimizer.zero_grad()
+            (loss := s.loss(x, y)).backward()
+            return loss
+
+        return s.optimizer.step(closure)
+
+    s.between = between
+    return step

@@ -239,7 +239,7 @@ class Dispatcher:
         described = cause or _batch.describe_change(self._latest[0], key)
         if self._may_give_up:
             if self._patience.is_exhausted(cause, self._calls):
-                raise Restless(described)
+                raise Restless(self._patience.commonest_cause() or described)
             is_worth_a_word = self._patience.has_just_run_low(cause)
         else:
             is_worth_a_word = self._warn and self._traces > QUIET_TRACES

@@ -22,7 +22,7 @@ from argand.torch._plain_runs import Closures, PlainRun, learning_rates, move_co
 from argand.torch._report import Report, report_on
 from argand.torch._training import Options, Training
 from argand.torch._variant import Fault, Variant
-from argand.torch._whole_step import Call, WholeStep
+from argand.torch._whole_step import Call, Searches, WholeStep
 from argand.torch.arguments import variables
 from argand.torch.tracing.problems import line_of, refusal
 from argand.torch.watching.kinds import Wrapper
@@ -52,8 +52,12 @@ class CompiledFunction(Wrapper):
         self._keywords: dict[tuple[str, ...], _batch.ByIdentity] = {}
         # The arguments that are not data, by their ids.
         self._objects: dict[int, _batch.ByIdentity] = {}
+        # By its position, the latest list of those that the step appends to.
+        self._logs: dict[int, list[Any]] = {}
         self._last_batch: tuple[Any, ...] | None = None
         self._is_compiled = True
+        # A step that has gone back to PyTorch has said so for its closures too.
+        self._is_quiet = False
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,6 +73,9 @@ class CompiledFunction(Wrapper):
             return self._dispatcher(batch)
         except Restless as restless:
             self._give_up(str(restless))
+            return self(*args, **kwargs)
+        except Searches:
+            self._is_compiled = False
             return self(*args, **kwargs)
         except Fault:
             error = None
@@ -162,15 +169,26 @@ class CompiledFunction(Wrapper):
         """None for a first call: the function's, or the first with some module or optimizer."""
         if self._last_batch is None:
             return None
-        if not (kwargs or self._objects) and _TENSORS.issuperset(map(type, args)):
+        if not (kwargs or self._objects or self._logs) and _TENSORS.issuperset(map(type, args)):
             return tuple(args)
-        values = [self._objects.get(id(x), x) for x in (*args, *kwargs.values())]
+        self._follow_logs(given := [*args, *kwargs.values()])
+        values = [self._objects.get(id(x), x) for x in given]
         if any(isinstance(x, _OWNERS) for x in values):
             return None
         if kwargs:
             names = _written_steps.Keywords(kwargs)
             values.append(self._keywords.setdefault(names, _batch.ByIdentity(names)))
         return tuple(values)
+
+    def _follow_logs(self, given: list[Any]) -> None:
+        """A list that comes twice in a log's place, as a new epoch's does, is the log from then."""
+        for position, last in self._logs.items():
+            now = given[position] if position < len(given) else None
+            if now is last and id(now) not in self._objects:
+                self._objects[id(now)] = _batch.ByIdentity(now)
+            elif now is not last and isinstance(now, list):
+                self._objects.pop(id(last), None)
+                self._logs[position] = now
 
     def _call_first(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """It runs in PyTorch, so that what is made lazily is there for the trace."""
@@ -181,8 +199,9 @@ class CompiledFunction(Wrapper):
         trained = {
             id(p) for each in run.optimizers for group in each.param_groups for p in group["params"]
         }
-        for value, size in zip(values, sizes, strict=True):
-            has_grown = size is not None and isinstance(value, list) and len(value) > size
+        for position, (value, size) in enumerate(zip(values, sizes, strict=True)):
+            if has_grown := size is not None and isinstance(value, list) and len(value) > size:
+                self._logs[position] = value
             if has_grown or isinstance(value, _OWNERS) or id(value) in trained:
                 self._objects[id(value)] = _batch.ByIdentity(value)
         self.expect_variables(learning_rates(run.optimizers))
@@ -201,10 +220,18 @@ class CompiledFunction(Wrapper):
         if self._strict or self._whole.ranks:
             raise refusal(what, line) from None
         self._is_compiled, self._last_batch = False, ()
-        where = f"{line[0]}:{line[1]}: " if line else ""
-        warnings.warn(
-            f"{where}{what}. It runs in PyTorch from now on", RecompileWarning, stacklevel=3
-        )
+        self._closures = Closures(_quietly_compiled)
+        message = f"{line[0]}:{line[1]}: {what}" if line else what
+        if not self._is_quiet:
+            warnings.warn(
+                f"{message}. It runs in PyTorch from now on", RecompileWarning, stacklevel=3
+            )
+
+
+def _quietly_compiled(closure: Callable[..., Any]) -> CompiledFunction:
+    compiled = CompiledFunction(closure, strict=False)
+    compiled._is_quiet = True
+    return compiled
 
 
 @overload

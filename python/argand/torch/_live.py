@@ -57,10 +57,10 @@ class Live:
         return bool(apply(bool, self))
 
     def __len__(self) -> int:
-        return len(self._tape.values[self._position] if is_array(self) else pin(self))
+        return len(self._tape.values[self._position] if has_known_shape(self) else pin(self))
 
     def __iter__(self) -> Any:
-        return (self[i] for i in range(len(self))) if is_array(self) else iter(pin(self))  # type: ignore[index]
+        return (self[i] for i in range(len(self))) if has_known_shape(self) else iter(pin(self))  # type: ignore[index]
 
 
 class Method:
@@ -125,6 +125,13 @@ def is_number(value: Any) -> bool:
 def is_array(value: Any) -> bool:
     """Whether it is an early one, whose shape is known."""
     return is_data(value) and value.__class__ is numpy.ndarray and not is_late(value)
+
+
+def has_known_shape(value: Any) -> bool:
+    """Whether it is an early array, or the array of a tensor."""
+    if not (is_late(value) and value._position in value._tape.views):
+        return is_array(value)
+    return value._tape.late_steps[value._position][1][0] in value._tape.reads
 
 
 def pin(value: Any) -> Any:

@@ -22,6 +22,9 @@ class Patience:
         count = sum(each == cause for _, each in self._traces)
         return count >= (_PER_CAUSE if cause else _FOR_BATCHES) or len(self._traces) >= _IN_ALL
 
+    def commonest_cause(self) -> str:
+        return Counter(cause for _, cause in self._traces).most_common(1)[0][0]
+
     def has_just_run_low(self, cause: str) -> bool:
         """Whether a cause comes too seldom to give up for, and yet has not stopped."""
         return self._totals[cause] == _IN_ALL

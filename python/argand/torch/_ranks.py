@@ -1,9 +1,10 @@
 """A DistributedDataParallel model: the step itself does what the wrapper's hooks would."""
 
 import functools
+import itertools
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -14,6 +15,12 @@ from argand import _graph, _runtime
 from argand._runtime import Collective
 from argand.torch._layout import TORCH_DTYPES
 from argand.torch._recording import Connection, Recording
+from argand.torch.tracing.tensors import DTYPES, constant_of
+
+Maybe: TypeAlias = _graph.Tensor | None
+_OTHER_PARAMETERS = (
+    "the ranks have used different parameters: give the whole step to argand.torch.compile"
+)
 
 
 class _PassThrough(DistributedDataParallel):  # type: ignore[misc]
@@ -37,6 +44,35 @@ def _run(
     group: Any, device: torch.device, collective: Collective, dtype: str, memory: memoryview
 ) -> None:
     _communicate(group, device, collective, torch.frombuffer(memory, dtype=TORCH_DTYPES[dtype]))
+
+
+def mean_of_any(
+    program: _graph.Program, parameters: Sequence[torch.Tensor], gradients: Sequence[Maybe]
+) -> tuple[list[_graph.Tensor], _graph.Tensor]:
+    """The mean of each gradient, as a vector, and for each whether any rank has one.
+
+    The calls depend on the parameters alone, so they match whichever of those a rank has used.
+    """
+    means: dict[int, _graph.Tensor] = {}
+    shares: dict[int, _graph.Tensor] = {}
+    for kind in dict.fromkeys(parameter.dtype for parameter in parameters):
+        members = [i for i, parameter in enumerate(parameters) if parameter.dtype == kind]
+        dtype, parts = DTYPES[kind], []
+        for i in members:
+            size, own = parameters[i].numel(), gradients[i]
+            parts.append(
+                program.full(dtype, [size], 0) if own is None else _graph.reshape(own, [size])
+            )
+        parts += [program.full(dtype, [1], int(gradients[i] is not None)) for i in members]
+        whole = _graph.mean_over_ranks(_graph.concat(parts))
+        ends = list(itertools.accumulate(part.size for part in parts))
+        pieces = [
+            _graph.slice(whole, 0, end - x.size, end) for x, end in zip(parts, ends, strict=True)
+        ]
+        means |= zip(members, pieces, strict=False)
+        shares |= zip(members, pieces[len(members) :], strict=True)
+    order = range(len(parameters))
+    return [means[i] for i in order], _graph.concat([_graph.not_equal(shares[i], 0) for i in order])
 
 
 def timeout_of(group: Any, device: torch.device) -> float:
@@ -80,10 +116,30 @@ class Ranks:
             weakref.finalize(self, self._joined.synchronize)
         return self._joined
 
+    def trained(self) -> list[torch.Tensor]:
+        """The parameters whose gradients the wrapper averages."""
+        return [p for p in self._wrapper._module_parameters if p.requires_grad]
+
+    def may_differ(self, gradients: Sequence[Any]) -> bool:
+        """Whether another rank could have gradients for other parameters than these."""
+        is_partial = any(gradient is None for gradient in gradients)
+        return bool(gradients) and (self._wrapper.find_unused_parameters or is_partial)
+
     def average(
         self, recording: Recording, gradients: Sequence[_graph.ParameterGradient]
     ) -> list[_graph.ParameterGradient]:
         """Later layers go first, as their gradients are the first to be complete."""
+        shared = self.trained()
+        own = {pair.parameter.name: pair.gradient for pair in gradients}
+        found = [own.get(recording.held.names.get(id(parameter), "")) for parameter in shared]
+        if self.may_differ(found):
+            means, are_used = mean_of_any(recording.program, shared, found)
+            here = constant_of(recording.program, torch.tensor([x is not None for x in found]))
+            _graph.require(_graph.equal(are_used, here), _OTHER_PARAMETERS)
+            for parameter, gradient, mean in zip(shared, found, means, strict=True):
+                if gradient is not None:
+                    own[recording.held.names[id(parameter)]] = _graph.reshape(mean, gradient.shape)
+            return [_graph.ParameterGradient(x.parameter, own[x.parameter.name]) for x in gradients]
         names = self._shared_names(recording)
         averaged = []
         for pair in reversed(gradients):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from argand import _graph
 from argand.torch import _written_steps
-from argand.torch._ranks import Ranks
+from argand.torch._ranks import Ranks, mean_of_any
 from argand.torch._recording import Recording
 from argand.torch.tracing.problems import refusal
 from argand.torch.tracing.threads import replaced, suspended
@@ -64,12 +65,38 @@ class TracedRanks:
     def _average(self, reached: set[int]) -> None:
         """Later layers go first, as their gradients are the first to be complete."""
         for key, wrapper in list(self._expected.items()):
-            shared = [p for p in wrapper._module_parameters if p.requires_grad]
-            if not reached.isdisjoint(map(id, shared)):
-                del self._expected[key]
-                for parameter in reversed(shared):
-                    if id(parameter) in reached or parameter.grad is not None:
-                        self._change(parameter.grad, _graph.mean_over_ranks)
+            if reached.isdisjoint(map(id, shared := self._known[wrapper].trained())):
+                continue
+            del self._expected[key]
+            if self._known[wrapper].may_differ(grads := [parameter.grad for parameter in shared]):
+                self._average_any(shared, grads)
+                continue
+            for grad in reversed(grads):
+                self._change(grad, _graph.mean_over_ranks)
+
+    def _average_any(self, shared: list[torch.Tensor], grads: list[torch.Tensor | None]) -> None:
+        """A parameter gets a `.grad` if any rank has one. Which do is a guess."""
+        trace = self._recording.trace
+        values = trace.values
+        with suspended():
+            own = [x if x is None else values.stopped(values.decided(x).read()) for x in grads]
+            means, are_used = mean_of_any(values.program, shared, own)
+            here = torch.tensor([grad is not None for grad in grads], device="cpu")
+            used = values.new(are_used, here.to("meta"), shared[0].device)
+            if trace.guesses.shadows is not None:
+                trace.guesses.shadows.note(here.clone, (), {}, used, varies=False)
+        found = trace.guesses.elements_of(used)
+        with suspended():
+            chosen = list(
+                itertools.compress(zip(shared, grads, means, strict=True), found.tolist())
+            )
+        for parameter, grad, mean in chosen:
+            if grad is None:
+                parameter.grad = grad = torch.zeros_like(parameter)
+            with suspended():
+                alias = values.decided(grad)
+                alias.write(_graph.reshape(mean, grad.shape))
+                alias.memory.varies = True
 
     def _change(
         self, x: torch.Tensor, collective: Callable[[_graph.Tensor], _graph.Tensor]

@@ -1,8 +1,9 @@
 """Records a function that is a whole step: it calls `backward` and its optimizers itself."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -24,7 +25,9 @@ from argand.torch.effects.templates import Path
 from argand.torch.tracing.backward import TENSOR_HOOKS
 from argand.torch.tracing.grads import Grad
 from argand.torch.tracing.node_hooks import AccumulatorCheck
+from argand.torch.tracing.problems import TraceError, refusal
 from argand.torch.tracing.tensors import is_computed
+from argand.torch.tracing.threads import replaced
 from argand.torch.tracing.trace import ONE_AT_A_TIME
 
 # What a GPU's kernels need of an address.
@@ -32,6 +35,26 @@ _ALIGNMENT = 16
 
 # The function that takes a batch, and the names of that batch's arguments.
 Call = tuple[Callable[..., Any], list[str]]
+
+
+class Searches(TraceError):
+    """The step runs L-BFGS, which decides from the losses how often to call its closure."""
+
+
+class _Stop(BaseException):
+    """The traced code does not catch it."""
+
+
+@contextlib.contextmanager
+def _stopping_at_searches() -> Iterator[None]:
+    def step(*args: Any, **kwargs: Any) -> None:
+        raise _Stop(refusal("runs L-BFGS, of which only the closure can be compiled"))
+
+    try:
+        with replaced(torch.optim.LBFGS, "step", step):
+            yield
+    except _Stop as stop:
+        raise Searches(str(stop)) from None
 
 
 class WholeStep:
@@ -62,7 +85,7 @@ class WholeStep:
             ]
             function, names = self._call_for(batch)
             arguments = recording.arguments(batch, names)
-            with ONE_AT_A_TIME, ranks.replacing():
+            with ONE_AT_A_TIME, ranks.replacing(), _stopping_at_searches():
                 result = recording.run(function, *arguments)
             if export:
                 exposed = recording.expose(result, functools.partial(_name_of, recording))

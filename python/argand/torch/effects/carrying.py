@@ -13,7 +13,7 @@ from argand.torch._guards import Guard, guard
 from argand.torch.arguments.variables import is_number
 from argand.torch.watching.kinds import elements_of, entries_of, is_a, native_base
 from argand.torch.watching.ledger import Ledger
-from argand.torch.watching.places import Change, Contents
+from argand.torch.watching.places import Change, Contents, Place, Tail
 
 Fetch = Callable[[], Any]
 Test = Callable[[Any], bool]
@@ -38,6 +38,12 @@ def _elements(value: Any) -> Any:
     return value if isinstance(value, dict) else dict(entries_of(value))
 
 
+def _are_other_lists(fetches: list[Fetch], others: set[int]) -> bool:
+    """Whether each gives a list of its own, which the trace has not met in another way."""
+    ids = {id(now) for fetch in fetches if type(now := fetch()) is list}
+    return len(ids) == len(fetches) and ids.isdisjoint(others)
+
+
 def is_counter(change: Change) -> bool:
     """Whether the code read a number, and put another in its place."""
     are_numbers = is_number(change.old) and is_number(change.new)
@@ -49,6 +55,7 @@ class Carrying:
 
     def __init__(self, ledger: Ledger, changes: Sequence[Change]) -> None:
         self._ledger = ledger
+        self._places = [change.place for change in changes]
         self._changed = {id(change.place.subject) for change in changes}
         self.tensors: dict[int, Carried] = {}
         # For the id of each object that will have been replaced, what gives its successor.
@@ -56,6 +63,28 @@ class Carrying:
         self.guards: list[Guard] = []
         # Those after which the trace no longer holds.
         self.unsteady = [c for c in changes if c.was_read and not self._carry(c)]
+        self._follow_logs([c.place.subject for c in changes if type(c.place) is Tail])
+
+    def _follow_logs(self, lists: list[Any]) -> None:
+        """A list that is only appended to may give way to another, as each epoch's losses do."""
+        ledger, places = self._ledger, []
+        for log in lists:
+            is_plain = type(log) is list and not ledger.was_read(log)
+            if is_plain and (place := ledger.only_place_of(log)) and place.get() is log:
+                if id(place.subject) not in self.fetches and not self._is_replaced(place):
+                    ledger.forget(place)
+                    self.fetches[id(log)] = place.getter()
+                    places.append(place)
+        if places:
+            others = {id(x) for _, x in ledger.outer_objects(list)} - self.fetches.keys()
+            are_lists = functools.partial(_are_other_lists, [x.getter() for x in places], others)
+            self.guards.append(guard(GuardKind.RESULT, are_lists, None, places[0].label))
+
+    def _is_replaced(self, place: Place) -> bool:
+        return any(
+            each.subject is place.subject and (isinstance(each, Contents) or each.is_at(place))
+            for each in self._places
+        )
 
     def _carry(self, change: Change) -> bool:
         found: list[tuple[Any, Any, Fetch]] = []

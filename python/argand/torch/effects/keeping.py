@@ -31,7 +31,7 @@ from argand.torch.tracing.tensors import is_computed, with_bits_of
 from argand.torch.watching.kinds import is_a
 from argand.torch.watching.ledger import Ledger
 from argand.torch.watching.outputs import Deferred
-from argand.torch.watching.places import Change
+from argand.torch.watching.places import Change, Tail
 
 Effect = Callable[[Replay], None]
 
@@ -78,7 +78,11 @@ class Keeping:
 
     def assign(self, change: Change) -> None:
         self._line = change.line
-        self._add(change.place.put, (change.new,), {}, change.place.label)
+        place = change.place
+        if type(place) is Tail and id(place.subject) in self._fetches:
+            self._add(list.extend, (place.subject, change.new), {}, place.label)
+        else:
+            self._add(place.put, (change.new,), {}, place.label)
 
     def show(self, call: Deferred) -> None:
         self._add(call.function, call.args, call.kwargs, "shown")

@@ -47,6 +47,8 @@ class Memory:
     line: tuple[str, int] | None = None
     # How many of autograd's nodes had been made by then.
     nodes_before_write: int = 0
+    # Whether any was made with the grad mode on.
+    has_recorded_write: bool = False
     # The tensor from outside the trace whose memory this is.
     owner: torch.Tensor | None = None
     # One such tensor that its elements come from, for messages.

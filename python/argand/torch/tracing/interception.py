@@ -127,8 +127,14 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         """At the end. A call repeats a change of the flag, but no history that follows from it."""
         for tensor in self.taken_for_leaves:
             memory = self._values.memory_if_met(tensor)
-            if memory and memory.writes and not (tensor.is_leaf and tensor.requires_grad):
-                what = "writes to a tensor from outside that it has detached in place: use no_grad"
+            if (
+                memory
+                and memory.has_recorded_write
+                and not (tensor.is_leaf and tensor.requires_grad)
+            ):
+                what = (
+                    "writes to a tensor that it freezes or detaches in place: write under no_grad"
+                )
                 self._problems.add(what, memory.line)
 
     def _check_in_body(self, function: Any, args: Any, kwargs: dict[str, Any]) -> None:

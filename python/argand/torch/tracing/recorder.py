@@ -346,6 +346,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             value = with_gradient_of(value, alias.read())
         alias.write(value)
         alias.memory.line = user_line()
+        alias.memory.has_recorded_write |= recorded
         self.values.has_hidden_changes |= alias.memory.is_exposed
         self.values.unrecorded_uses += alias.memory.is_followed and not recorded
         self._has_written_outside |= alias.memory.owner is not None

@@ -9,6 +9,7 @@ import copy
 import functools
 import io
 import itertools
+import json
 import logging
 import operator
 import pickle
@@ -161,7 +162,7 @@ class Calls:
             return _is_instance
         if _is_among(function, _INERT) or (function is type and len(operands) != 1):
             return None
-        if not (is_output(function) or self._pytorch.has_rule(function)):
+        if not (is_output(function) or function is json.dumps or self._pytorch.has_rule(function)):
             if self._is_followed(function):
                 if self._ledger.is_outer(function):
                     self._ledger.settled[id(function)] = function
@@ -221,6 +222,10 @@ class Calls:
             return self._call(function.__func__, *bound, *args, **kwargs)
         if is_output(function):
             return self._defer(for_later(function, args, self._objects), args, kwargs)
+        if function is json.dumps:
+            self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS)
+            is_live = _live.can_be_taped(args, kwargs)
+            return (_live.call if is_live else invoke)(function, args, kwargs)
         if _is_among(function, _BUILT_IN) and not kwargs:
             return _BUILT_IN[function](self, function, *args)
         if type(function) is functools._lru_cache_wrapper:
@@ -237,7 +242,12 @@ class Calls:
         elif self._pytorch.has_rule(function) or package_of(module) == "torch":
             return self._pytorch.call(function, name, args, kwargs)
         elif is_a(receiver, CONTAINERS):
+            if name == "extend" and operands and _live.has_known_shape(operands[0]):
+                args = (*args[:-1], *(operands := [list(operands[0])]))
             self._note_method(receiver, name, operands, kwargs)
+        elif module == "_csv" and name == "writerow" and self._ledger.is_outer(receiver):
+            self._objects.use(args[-1], Depth.ELEMENTS)
+            return self._defer(function, (*args[:-1], list(args[-1])), kwargs)
         elif is_a(receiver, io.IOBase) and name in _WRITES and self._ledger.is_outer(receiver):
             return self._defer(function, args, kwargs)
         elif is_a(receiver, contextvars.ContextVar) and name == "get":

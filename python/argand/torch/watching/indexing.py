@@ -190,6 +190,7 @@ class Indexing:
 
     def _before(self, container: list[Any], function: Any, added: list[Any], label: str) -> Any:
         """A function of the list as each call finds it."""
+        self._ledger.note_identity(container)
         del container[len(container) - len(added) :]
         try:
             position = self._tape.step(functools.partial(function, container), [])

@@ -23,6 +23,7 @@ _IN_PACKAGES = re.compile(
     r"|(torch\.utils\.tensorboard|tensorboardX)\.writer\.SummaryWriter\.add_\w+"
     r"|wandb\.sdk\.wandb_run\.Run\.log"
     r"|mlflow\.tracking\.fluent\.log_metrics?"
+    r"|(lightning\.\w+|pytorch_lightning|lightning_fabric)\.loggers\.\w+\.\w+\.log_metrics"
     r"|(lightning\.pytorch|pytorch_lightning)\.core\.module\.LightningModule\.log"
 )
 
