@@ -312,7 +312,7 @@ def test_a_refusal_leaves_a_detached_buffer_as_it_was():
         buffer.add_(model[2].bias).detach_()
         return (model(x) + buffer).sum() * scale
 
-    with pytest.raises(argand.torch.TraceError, match="detached in place"):
+    with pytest.raises(argand.torch.TraceError, match="detaches in place"):
         batch = small_batch()[0], 2.0
         argand.torch.compile_step(s.model, s.optimizer, loss_fn, batch)(*batch)
     assert not buffer.requires_grad
