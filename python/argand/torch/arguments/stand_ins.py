@@ -184,11 +184,8 @@ class Arguments:
         """What `a is b` gives for the real tensors."""
         positions = [self.positions.get(id(x)) for x in (a, b)]
         pairs = list(zip((a, b), positions, strict=True))
-        if (
-            a is b
-            or positions == [None, None]
-            or any(is_computed(x) and i is None for x, i in pairs)
-        ):
+        has_new = any(is_computed(x) and i is None for x, i in pairs)
+        if a is b or has_new or positions == [None, None]:
             return a is b
         self._used |= {id(a), id(b)}
         both = [self.tape.constant(x) if i is None else i for x, i in pairs]

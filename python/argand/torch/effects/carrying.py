@@ -38,6 +38,11 @@ def _elements(value: Any) -> Any:
     return value if isinstance(value, dict) else dict(entries_of(value))
 
 
+def _is_replaced(place: Place, changes: Sequence[Change]) -> bool:
+    beside = (change.place for change in changes if change.place.subject is place.subject)
+    return any(isinstance(each, Contents) or each.is_at(place) for each in beside)
+
+
 def _are_other_lists(fetches: list[Fetch], others: set[int]) -> bool:
     """Whether each gives a list of its own, which the trace has not met in another way."""
     ids = {id(now) for fetch in fetches if type(now := fetch()) is list}
@@ -55,7 +60,6 @@ class Carrying:
 
     def __init__(self, ledger: Ledger, changes: Sequence[Change]) -> None:
         self._ledger = ledger
-        self._places = [change.place for change in changes]
         self._changed = {id(change.place.subject) for change in changes}
         self.tensors: dict[int, Carried] = {}
         # For the id of each object that will have been replaced, what gives its successor.
@@ -63,28 +67,23 @@ class Carrying:
         self.guards: list[Guard] = []
         # Those after which the trace no longer holds.
         self.unsteady = [c for c in changes if c.was_read and not self._carry(c)]
-        self._follow_logs([c.place.subject for c in changes if type(c.place) is Tail])
+        self._follow_logs(changes)
 
-    def _follow_logs(self, lists: list[Any]) -> None:
+    def _follow_logs(self, changes: Sequence[Change]) -> None:
         """A list that is only appended to may give way to another, as each epoch's losses do."""
         ledger, places = self._ledger, []
-        for log in lists:
-            is_plain = type(log) is list and not ledger.was_read(log)
-            if is_plain and (place := ledger.only_place_of(log)) and place.get() is log:
-                if id(place.subject) not in self.fetches and not self._is_replaced(place):
-                    ledger.forget(place)
-                    self.fetches[id(log)] = place.getter()
-                    places.append(place)
+        for log in (change.place.subject for change in changes if type(change.place) is Tail):
+            place = ledger.only_place_of(log)
+            if place is None or type(log) is not list or ledger.was_read(log):
+                continue
+            if id(place.subject) not in self.fetches and not _is_replaced(place, changes):
+                ledger.forget(place)
+                self.fetches[id(log)] = place.getter()
+                places.append(place)
         if places:
             others = {id(x) for _, x in ledger.outer_objects(list)} - self.fetches.keys()
             are_lists = functools.partial(_are_other_lists, [x.getter() for x in places], others)
             self.guards.append(guard(GuardKind.RESULT, are_lists, None, places[0].label))
-
-    def _is_replaced(self, place: Place) -> bool:
-        return any(
-            each.subject is place.subject and (isinstance(each, Contents) or each.is_at(place))
-            for each in self._places
-        )
 
     def _carry(self, change: Change) -> bool:
         found: list[tuple[Any, Any, Fetch]] = []

@@ -163,14 +163,15 @@ class Ledger:
         return self._outer[id(value)].homes if self.is_outer(value) else ()
 
     def only_place_of(self, value: Any) -> Place | None:
-        """The variable, attribute or item that it was found in, if there is just one."""
+        """The variable, attribute or dict's item that it was found in, if there is just one."""
         if len(homes := list(self.homes_of(value))) != 1:
             return None
         [(owner, key)] = homes
         if (read := self._reads.get((GuardKind.ATTRIBUTE, owner, key))) is not None:
             return Attribute(read.subject, key, read.label)
         read = self._reads.get((GuardKind.ITEM, owner, key))
-        return None if read is None else self._item(read.subject, key)
+        # An index may also have been counted from a list's end.
+        return self._item(read.subject, key) if read and is_a(read.subject, dict) else None
 
     def was_read(self, value: Any) -> bool:
         """Whether anything inside it was."""
