@@ -100,14 +100,14 @@ class KernelModule::ResidentLoop {
     bool is_written;
   };
 
-  // Short rows that lie far apart, or are read from the last, are more than a CPU's own prefetching
-  // can follow. This adds the lines of a later trip's row to `ahead`.
+  // Short rows that lie far apart, are read from the last, or are written as a history's are, are
+  // more than a CPU's own prefetching keeps up with. This adds a later trip's lines to `ahead`.
   Val RowOf(const Parts& parts, Val row, bool reversed, std::vector<Line>& ahead) const {
     constexpr int64_t kLine = 64, kPage = 4096, kTripsAhead = 2;
     const Val start = After(parts.first, row * parts.stride);
-    const bool has_jumps =
-        parts.stride > parts.bytes || (reversed && parts.stride > 0 && !parts.is_written);
-    if (module_.target_.l2_bytes > 0 && has_jumps && parts.bytes <= kPage) {
+    const bool needs_help =
+        parts.stride > parts.bytes || (parts.stride > 0 && reversed != parts.is_written);
+    if (module_.target_.l2_bytes > 0 && needs_help && parts.bytes <= kPage) {
       const Val later = After(start, kTripsAhead * (reversed ? -parts.stride : parts.stride));
       for (int64_t at = 0; at < parts.bytes; at += kLine)
         ahead.push_back({After(later, at), parts.is_written});
