@@ -30,7 +30,7 @@ def test_random_programs_are_right_or_refused(way: str) -> None:
     assert outcomes.count("right") >= 0.9 * len(outcomes)
 
 
-@pytest.mark.parametrize("seed", [103173, 110524, 113660, 117358, 117990])
+@pytest.mark.parametrize("seed", [15609, 16843, 103173, 110524, 113660, 117358, 117990])
 def test_rare_programs_with_views_and_flags_are_right_or_refused(seed: int) -> None:
     assert random_programs.check(seed, "step").startswith(("right", "refused"))
 

@@ -138,7 +138,8 @@ class Arguments:
         return [x.position for key, x in tensors.items() if key in used]
 
     def requires_grad(self) -> bool:
-        return any(isinstance(x, torch.Tensor) and x.requires_grad for x in self.leaves)
+        """Whether any argument does by now."""
+        return any(each.tensor.requires_grad for each in self.inputs.values())
 
     def live(self, position: int, label: str) -> Live:
         if type(value := self.tape.values[position]) is numpy.ndarray:

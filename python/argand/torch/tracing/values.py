@@ -59,6 +59,8 @@ class Values:
         self._stopped: dict[g.Tensor, g.Tensor] = {}
         self._sources: dict[Memory, set[Memory]] = defaultdict(set)
         self._cut: set[Memory] = set()
+        # The ids of the tensors from outside that were cut themselves, and not a detached alias.
+        self._made_leaves: set[int] = set()
         # Those that have been made a leaf again. In eager one `.grad` serves all their values.
         self.cut_again: set[Memory] = set()
         self._with_old_history: dict[Memory, int] = {}
@@ -303,7 +305,7 @@ class Values:
             if (memory := pending.pop()) not in seen:
                 seen.add(memory)
                 pending += self._sources[memory]
-        return {id(memory.owner) for memory in seen if memory not in self._cut}
+        return {id(memory.owner) for memory in seen} - self._made_leaves
 
     def make_leaf(self, tensor: torch.Tensor) -> None:
         """From here on its gradient is its own, whatever has been written to it."""
@@ -314,6 +316,8 @@ class Values:
             self.give_own(alias, stopped(alias.read()))
         elif alias.memory.writes:
             alias.redefine(with_gradient_of(alias.read(), captured.start))
+        if captured is not None:
+            self._made_leaves.add(id(tensor))
         (self.cut_again if alias.memory in self._cut else self._cut).add(alias.memory)
         if tensor.requires_grad and alias.memory.writes:
             for each in self._aliases.values():
