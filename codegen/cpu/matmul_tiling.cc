@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/schedules.h"
 #include "codegen/cpu/vectorization.h"
+#include "passes/target/panels.h"
 
 namespace argand::codegen::cpu {
 namespace {
@@ -80,7 +81,8 @@ bool IsRightWorthPacking(const Section& section, const Products& products, const
     return false;
   }
   const std::optional<int64_t> row_stride = StoredStride(section.body, right, kK);
-  const bool is_in_panels = row_stride == tiling.lanes && !StoredStride(section.body, right, kN);
+  const bool is_in_panels =
+      passes::LiesInPanels(row_stride, StoredStride(section.body, right, kN), tiling.lanes);
   if (right->kind != Kind::kLoad || products.count() > 1 ||
       (!is_in_panels && (section.ExtentOf(kM) > kFewRows || row_stride))) {
     return true;

@@ -9,6 +9,7 @@
 #include "ir/signature.h"
 #include "passes/fusion/special_kernels.h"
 #include "passes/library/routines.h"
+#include "passes/target/panels.h"
 #include "passes/target/solver_choice.h"
 #include "passes/target/target_pass.h"
 
@@ -149,8 +150,9 @@ class Isolator {
     const auto [source, flat, views] =
         ir::FollowViews(space, value, ir::OwnPosition(space, value), roots_.sources());
     const int64_t lanes = target_.vector_bytes / ByteSize(RealOf(ir::DTypeOf(value)));
-    const bool has_panels = operand.getOperandNumber() == 1 &&
-                            space.StrideOf(flat, kRow) == lanes && !space.StrideOf(flat, kColumn);
+    const bool has_panels =
+        operand.getOperandNumber() == 1 &&
+        LiesInPanels(space.StrideOf(flat, kRow), space.StrideOf(flat, kColumn), lanes);
     if (!IsSource(source) || !(has_panels || llvm::any_of(views, llvm::IsaPred<ir::WindowOp>)))
       return nullptr;
     // The left operand is read an element at a time, and the right one in vectors.

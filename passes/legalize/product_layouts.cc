@@ -7,6 +7,7 @@
 #include "ir/indexing/matrix_view.h"
 #include "ir/indexing/position.h"
 #include "passes/legalize/rewrites.h"
+#include "passes/target/panels.h"
 #include "passes/target/target_pass.h"
 
 namespace argand::passes {
@@ -146,7 +147,7 @@ Val SharedAlongK(const Operand& a, const Operand& b, const Target& target) {
     return {};
   const int64_t lanes = target.vector_bytes / ByteSize(RealOf(a.whole().dtype()));
   // A loop's weight that lies in panels is shared out by those.
-  if (b.Stride(kRow) == lanes && n > lanes) return {};
+  if (LiesInPanels(b.Stride(kRow), b.Stride(kColumn, n), lanes)) return {};
   // Vectors run along the columns, so the longer side takes their place if they are too few.
   if (sums_rows && 2 * n <= lanes && m >= lanes) {
     return Transpose(SplitK(Transpose(b.whole()), Transpose(a.whole()), splits));
