@@ -15,12 +15,13 @@ class Argand_Solver<string mnemonic, string summary, list<string> overrides = []
 def CholeskyOp : Argand_Solver<"cholesky", "The lower triangular L with L Lᴴ = x"> {
   let description = [{
     x is Hermitian, and only its lower triangle is read. What the factor holds above its diagonal is
-    unspecified. `info` is the order of the first leading minor that is not positive definite.
+    unspecified. `info` is the order of the first leading minor that is not positive definite. With
+    `may_miss_nan`, which `legalize` sets for cuSOLVER, a minor with a NaN may pass for one that is.
 
     (C1) For every solver, the matrices are f32, f64, c64 or c128, and no operand is empty.
     (C2) For this and `eigh`, `eig`, `matrix_exp` and the solves, the first is square.
   }];
-  let arguments = (ins Argand_Tensor:$x);
+  let arguments = (ins Argand_Tensor:$x, UnitAttr:$may_miss_nan);
   let results = (outs Argand_Tensor:$factor, Argand_Tensor:$info);
 }
 

@@ -162,6 +162,23 @@ Vals Legalize(ir::Builder& builder, mlir::Operation* op, const Target& target) {
       .Default(Vals());
 }
 
+// cuSOLVER takes a NaN for a positive number, and leaves it on the factor's diagonal.
+void CountNanAsFailure(ir::CholeskyOp op) {
+  if (op.getMayMissNan()) return;
+  op.setMayMissNan(true);
+  ir::Builder builder(op);
+  builder.setInsertionPointAfter(op);
+  const auto uses = UsesOf(op.getInfo());
+  const Val factor = builder(op.getFactor()), info = builder(op.getInfo());
+  const int64_t n = RowsOf(factor), axis = factor.rank() - 2;
+  const Val diagonal = Narrow(Regroup(factor, axis, 2, n * n), axis, 0, n, n + 1);
+  const Val orders = Convert(builder.Iota(diagonal.shape(), axis), info.dtype()) + 1;
+  const Val failures = Select(NotEqual(diagonal, diagonal), orders, n + 1);
+  const Val first = Reshape(Reduce(Reduction::kMin, failures, axis), info.shape());
+  const Val earlier = Select((first <= n) & (Equal(info, 0) | (first < info)), first, info);
+  for (mlir::OpOperand* use : uses) use->set(earlier.value());
+}
+
 struct LegalizeSolvers : TargetPass<impl::LegalizeSolversBase<LegalizeSolvers>> {
   using TargetPass::TargetPass;
 
@@ -176,6 +193,10 @@ struct LegalizeSolvers : TargetPass<impl::LegalizeSolversBase<LegalizeSolvers>> 
         op->erase();
         has_changed = true;
       }
+    }
+    for (ir::CholeskyOp op : ir::UnfusedOps<ir::CholeskyOp>(getOperation())) {
+      const Target machine = target().For(op);
+      if (machine.Has(Library::kCusolver) && !PrefersKernel(op, machine)) CountNanAsFailure(op);
     }
   }
 };

@@ -133,6 +133,25 @@ TEST_P(KnownSolverTest, GivesWhatIsWorkedOutByHand) {
                     1e-15));
 }
 
+TEST_P(KnownSolverTest, ANanFailsTheCholeskyOfALargeMatrix) {
+  constexpr int64_t kSide = 100;
+  std::vector<double> all(4 * kSide * kSide);
+  const auto at = [&](int64_t matrix, int64_t row, int64_t column) -> double& {
+    return all[(matrix * kSide + row) * kSide + column];
+  };
+  for (int64_t i = 0; i < 4 * kSide; ++i) at(i / kSide, i % kSide, i % kSide) = 1;
+  at(0, 99, 3) = at(2, 40, 40) = at(3, 40, 40) = NAN;
+  at(2, 20, 20) = at(3, 60, 60) = -1;
+  const Tensor x = program.Input("x", kF64, {4, kSide, kSide});
+  program.AddEntry("step",
+                   {{"batch", TryCholesky(x).info}, {"one", TryCholesky(Slice(x, 0, 0, 1)).info}});
+  ASSERT_OK_AND_ASSIGN(const auto runner, Runner::Create(GetParam(), program));
+  ASSERT_OK_AND_ASSIGN(const NamedArrays y,
+                       runner->Run({{"x", Array::Of<double>({4, kSide, kSide}, all)}}));
+  EXPECT_EQ(y.at("batch"), Array::Of<int32_t>({4}, {100, 0, 21, 41}));
+  EXPECT_EQ(y.at("one"), Array::Of<int32_t>({1}, {100}));
+}
+
 TEST_P(KnownSolverTest, ASingularMatrixFailsTheStepAndChangesNoState) {
   const Tensor a = program.Input("a", kF64, {2, 2});
   Variable x = program.Buffer("x", Array::Of<double>({2, 1}, {1, 2}));

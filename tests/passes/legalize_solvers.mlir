@@ -30,7 +30,7 @@ func.func @many_columns(%a: tensor<4x4xf32>, %b: tensor<4x480xf32>) -> tensor<4x
 // CPU: argand.triangular_solve
 // CPU: argand.matmul
 // CPU: argand.cholesky {{.*}} (tensor<208x208xf64>)
-// GPU-NEXT: argand.cholesky %arg0
+// GPU-NEXT: argand.cholesky %arg0 {may_miss_nan}
 func.func @by_halves(%x: tensor<400x400xf64>) -> tensor<400x400xf64> {
   %l:2 = argand.cholesky %x : (tensor<400x400xf64>) -> (tensor<400x400xf64>, tensor<i32>)
   return %l#0 : tensor<400x400xf64>

@@ -104,7 +104,11 @@ TEST_P(SolverTest, CholeskyReadsTheLowerTriangle) {
 
 TEST_P(SolverTest, CholeskyNamesTheFirstMinorThatIsNotPositive) {
   const Array x = ArrayOf(dtype_, {4, 2, 2}, {1, 0, 2, 1, 1, 0, 0, 1, -1, 0, 0, 1, 1, 0, NAN, 1});
-  EXPECT_THAT(Integers(Solve("cholesky", {x})[1]), ElementsAre(2, 0, 1, 2));
+  const std::vector<Array> results = Solve("cholesky", {x});
+  // cuSOLVER reports no NaN, so the compiler looks for one on the diagonal.
+  const bool is_cpu = device_.kind() == DeviceKind::kCpu;
+  EXPECT_THAT(Integers(results[1]), ElementsAre(2, 0, 1, is_cpu ? 2 : 0));
+  EXPECT_TRUE(std::isnan(MatrixAt(results[0], 3)(1, 1).real()));
 }
 
 TEST_P(SolverTest, LuFactorsMatricesThatAreStoredByColumns) {

@@ -26,8 +26,9 @@ std::map<cufftHandle, Plan>& Plans() {
   return plans;
 }
 
-cufftResult Call(const char* name, cufftHandle handle, const std::function<void(Plan&)>& body) {
-  return static_cast<cufftResult>(library::Call(name, CUFFT_EXEC_FAILED, [&] {
+cufftResult Call(const char* name, cufftHandle handle, const std::function<void(Plan&)>& body,
+                 cufftResult failure = CUFFT_EXEC_FAILED) {
+  return static_cast<cufftResult>(library::Call(name, failure, [&] {
     if (!Plans().contains(handle))
       Violate(CUFFT_INVALID_PLAN, "the plan was destroyed, or never made");
     body(Plans().at(handle));
@@ -53,7 +54,9 @@ cufftResult Execute(const char* name, cufftHandle handle, cufftType type, void* 
       Violate(CUFFT_INVALID_PLAN, "the plan is not for this type of transform");
     }
     if (std::abs(direction) != 1) Violate(CUFFT_INVALID_VALUE, "there is no direction ", direction);
-    if (plan.work_area == nullptr) Violate(CUFFT_NO_WORKSPACE, "the plan has no work area");
+    if (plan.work_bytes > 0 && plan.work_area == nullptr) {
+      Violate(CUFFT_NO_WORKSPACE, "the plan has no work area");
+    }
     library::CheckWarm(plan.warm, direction, plan.stream, CUFFT_EXEC_FAILED);
     const Transform& transform = *plan.transform;
     const bool strided_real = transform.input.real && transform.input.stride > 1;
@@ -96,7 +99,7 @@ cufftResult cufftMakePlanMany64(cufftHandle plan, int rank, long long* n, long l
                                 long long istride, long long idist, long long* onembed,
                                 long long ostride, long long odist, cufftType type, long long batch,
                                 size_t* workSize) {
-  return Call("cufftMakePlanMany64", plan, [&](Plan& state) {
+  const auto make = [&](Plan& state) {
     // Planning allocates, so it is forbidden wherever making a handle is.
     library::CreateHandle();
     if (state.transform) Violate(CUFFT_INVALID_PLAN, "a handle is planned only once");
@@ -116,9 +119,12 @@ cufftResult cufftMakePlanMany64(cufftHandle plan, int rank, long long* n, long l
     state.transform = {type, lengths, batch,
                        LayoutOf(lengths, from_real, to_real, inembed, istride, idist),
                        LayoutOf(lengths, to_real, from_real, onembed, ostride, odist)};
-    // Always some, and more for a larger transform, so that sharing an area wrongly shows.
-    *workSize = state.work_bytes = 8 * state.transform->input.count();
-  });
+    // cuFFT's shortest need none. The others get some, so that sharing an area wrongly shows.
+    constexpr int64_t kLongestWithoutArea = 4;
+    const bool is_short = rank == 1 && n[0] <= kLongestWithoutArea;
+    *workSize = state.work_bytes = is_short ? 0 : 8 * state.transform->input.count();
+  };
+  return Call("cufftMakePlanMany64", plan, make, CUFFT_INTERNAL_ERROR);
 }
 
 cufftResult cufftSetWorkArea(cufftHandle plan, void* workArea) {

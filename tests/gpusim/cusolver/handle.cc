@@ -20,7 +20,7 @@ auto& Parameters() {
 }
 
 cusolverStatus_t Guard(const char* name, const std::function<void()>& body) {
-  return static_cast<cusolverStatus_t>(library::Call(name, CUSOLVER_STATUS_EXECUTION_FAILED, body));
+  return static_cast<cusolverStatus_t>(library::Call(name, CUSOLVER_STATUS_INTERNAL_ERROR, body));
 }
 
 }  // namespace

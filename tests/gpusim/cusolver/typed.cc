@@ -33,10 +33,24 @@ bool IsUpper(cublasFillMode_t fill) {
   return fill == CUBLAS_FILL_MODE_UPPER;
 }
 
+bool HasNanInRow(const matrices::Matrix& lower, int64_t row) {
+  for (int64_t j = 0; j <= row; ++j) {
+    if (std::isnan(std::norm(lower(row, j)))) return true;
+  }
+  return false;
+}
+
 // The batched call uses the other triangle as its workspace, and so `spoils` it.
 int Factor(const Dense& a, std::byte* data, bool upper, bool spoils) {
   matrices::Matrix lower = upper ? Transposed(a.Load(data)) : a.Load(data);
-  const int info = Cholesky(lower);
+  int info = Cholesky(lower);
+  if (info > 0 && HasNanInRow(lower, info - 1)) {
+    // cuSOLVER takes a NaN for a positive number, so it spreads.
+    for (int64_t i = info - 1; i < a.rows; ++i) {
+      for (int64_t j = info - 1; j <= i; ++j) lower(i, j) = NAN;
+    }
+    info = 0;
+  }
   for (int64_t j = 0; spoils && j < a.rows; ++j) {
     for (int64_t i = 0; i < j; ++i) lower(i, j) = NAN;
   }

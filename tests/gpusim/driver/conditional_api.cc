@@ -24,7 +24,7 @@ CapturedGraph& GrowingGraph(Driver& driver, CUgraph handle, CUcontext context) {
     Violate(CUDA_ERROR_NOT_SUPPORTED, "the stand-in extends a graph only during its capture");
   }
   if (context != reinterpret_cast<CUcontext>(&driver.contexts[graph.device])) {
-    Violate(CUDA_ERROR_INVALID_VALUE, "the context must be that of the graph's other nodes");
+    Violate(CUDA_ERROR_INVALID_CONTEXT, "the context must be that of the graph's other nodes");
   }
   return graph;
 }

@@ -169,7 +169,7 @@ TEST_F(ConditionalTest, TheParametersAreChecked) {
   EXPECT_CAUGHT(AddNode(kIf), CUDA_ERROR_INVALID_VALUE, "unused bytes");
   parameters.reserved2 = 0;
   parameters.conditional.ctx = nullptr;
-  EXPECT_CAUGHT(AddNode(kIf), CUDA_ERROR_INVALID_VALUE, "the context must be");
+  EXPECT_CAUGHT(AddNode(kIf), CUDA_ERROR_INVALID_CONTEXT, "the context must be");
 }
 
 TEST_F(ConditionalTest, AGraphHasOneInstanceAndOwnsItsBodies) {

@@ -30,6 +30,7 @@ class CufftTest : public StandInTest {
   cufftHandle Plan(cufftType type, const std::vector<long long>& n) {
     const cufftHandle plan = Unplanned();
     EXPECT_CUDA(MakePlan(plan, type, n));
+    if (work_bytes == 0) return plan;
     work_area = reinterpret_cast<void*>(Allocate(work_bytes));
     EXPECT_CUDA(cufftSetWorkArea(plan, work_area));
     return plan;
@@ -50,6 +51,7 @@ class CufftTest : public StandInTest {
 TEST_F(CufftTest, NeitherDirectionIsNormalized) {
   const CUdeviceptr signal = Upload<float>({1, 2, 3, 4}), bins = Allocate(24);
   ASSERT_CUDA(R2C(Plan(CUFFT_R2C, {4}), signal, bins));
+  EXPECT_EQ(work_bytes, 0);
   EXPECT_THAT(Download<float>(bins, 6), Pointwise(FloatNear(1e-6), {10, 0, -2, 2, -2, 0}));
   ASSERT_CUDA(C2R(Plan(CUFFT_C2R, {4}), bins, signal));
   EXPECT_THAT(Download<float>(signal, 4), Pointwise(FloatNear(1e-6), {4, 8, 12, 16}));
@@ -80,9 +82,9 @@ TEST_F(CufftTest, C2RRejectsAPlaneThatIsNotSymmetric) {
 TEST_F(CufftTest, APlanIsMadeOnceAndNeedsAWorkArea) {
   const cufftHandle plan = Unplanned();
   EXPECT_CAUGHT(MakePlan(plan, CUFFT_R2C, {0}), CUFFT_INVALID_SIZE, "positive");
-  ASSERT_CUDA(MakePlan(plan, CUFFT_R2C, {4}));
-  EXPECT_CAUGHT(MakePlan(plan, CUFFT_R2C, {4}), CUFFT_INVALID_PLAN, "only once");
-  EXPECT_CAUGHT(R2C(plan, Allocate(16), Allocate(24)), CUFFT_NO_WORKSPACE, "no work area");
+  ASSERT_CUDA(MakePlan(plan, CUFFT_R2C, {6}));
+  EXPECT_CAUGHT(MakePlan(plan, CUFFT_R2C, {6}), CUFFT_INVALID_PLAN, "only once");
+  EXPECT_CAUGHT(R2C(plan, Allocate(24), Allocate(32)), CUFFT_NO_WORKSPACE, "no work area");
 }
 
 TEST_F(CufftTest, TheRealSideIsAlignedAsAComplexNumberAndOutOfPlace) {
@@ -95,19 +97,19 @@ TEST_F(CufftTest, TheRealSideIsAlignedAsAComplexNumberAndOutOfPlace) {
 TEST_F(CufftTest, PlanningBreaksACapture) {
   const cufftHandle plan = Unplanned();
   ASSERT_CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-  EXPECT_EQ(MakePlan(plan, CUFFT_R2C, {4}), CUFFT_EXEC_FAILED);
+  EXPECT_EQ(MakePlan(plan, CUFFT_R2C, {4}), CUFFT_INTERNAL_ERROR);
   CUgraph graph = nullptr;
   EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   probe.Reset();
 }
 
 TEST_F(CufftTest, ConcurrentTransformsMayNotShareAWorkArea) {
-  const CUdeviceptr signal = Upload<float>({1, 2, 3, 4});
-  const cufftHandle first = Plan(CUFFT_R2C, {4}), second = Plan(CUFFT_R2C, {4});
+  const CUdeviceptr signal = Upload<float>({1, 2, 3, 4, 5, 6});
+  const cufftHandle first = Plan(CUFFT_R2C, {6}), second = Plan(CUFFT_R2C, {6});
   ASSERT_CUDA(cufftSetWorkArea(first, work_area));
   ASSERT_CUDA(cufftSetStream(second, NewStream()));
-  ASSERT_CUDA(R2C(first, signal, Allocate(24)));
-  ASSERT_CUDA(R2C(second, signal, Allocate(24)));
+  ASSERT_CUDA(R2C(first, signal, Allocate(32)));
+  ASSERT_CUDA(R2C(second, signal, Allocate(32)));
   EXPECT_NE(cuCtxSynchronize(), CUDA_SUCCESS);
   EXPECT_THAT(probe.LastViolation(), testing::HasSubstr("cufftExecR2C"));
   probe.Reset();

@@ -257,7 +257,6 @@ TEST_F(NcclTest, TakesBytesThatATransformHasSpoiled) {
   ASSERT_CUDA(cufftSetStream(plan, stream));
   ASSERT_CUDA(cufftMakePlanMany64(plan, 1, &length, nullptr, 1, 1, nullptr, 1, 1, CUFFT_C2R, 1,
                                   &work_bytes));
-  ASSERT_CUDA(cufftSetWorkArea(plan, Pointer(Allocate(work_bytes))));
   ranks[0].data = Upload(Floats{1, 0, 2, 0});
   ASSERT_CUDA(cufftExecC2R(plan, static_cast<cufftComplex*>(Pointer(ranks[0].data)),
                            static_cast<float*>(Pointer(Allocate(8)))));

@@ -81,6 +81,13 @@ TEST_F(SolverTest, OnlyTheBatchedPotrfSpoilsTheOtherTriangle) {
   EXPECT_THAT(Get(info, 2), ElementsAre(0, 2));
 }
 
+TEST_F(SolverTest, PotrfTakesANanForAPositiveNumber) {
+  a = Put<float>({1, 0, NAN, 1});
+  ASSERT_CUDA(Potrf());
+  EXPECT_THAT(Get(a, 4), ElementsAre(1, 0, IsNan(), IsNan()));
+  EXPECT_THAT(Get(info, 1), ElementsAre(0));
+}
+
 TEST_F(SolverTest, RoundingMovesAResultALittle) {
   const Setting rounding("GPUSIM_ROUNDING", "16");
   ASSERT_CUDA(Potrf());
@@ -91,12 +98,12 @@ TEST_F(SolverTest, RoundingMovesAResultALittle) {
 
 TEST_F(SolverTest, ChecksSizesAndWorkspaces) {
   EXPECT_CAUGHT(Potrf(/*lda=*/1), CUSOLVER_STATUS_INVALID_VALUE, "leading dimension of A");
-  EXPECT_CAUGHT(Potrf(/*lda=*/3), CUSOLVER_STATUS_EXECUTION_FAILED, "out-of-bounds");
+  EXPECT_CAUGHT(Potrf(/*lda=*/3), CUSOLVER_STATUS_INTERNAL_ERROR, "out-of-bounds");
   EXPECT_CAUGHT(cusolverDnSgetrf(handle, 2, 2, a, 2, workspace + 1, Empty<int>(2), info),
-                CUSOLVER_STATUS_EXECUTION_FAILED, "the workspace");
+                CUSOLVER_STATUS_INTERNAL_ERROR, "the workspace");
   EXPECT_CAUGHT(Syevd(Empty<float>(2), /*host_bytes=*/0), CUSOLVER_STATUS_INVALID_VALUE,
                 "the host's workspace");
-  EXPECT_CAUGHT(Syevd(a), CUSOLVER_STATUS_EXECUTION_FAILED, "W overlaps A");
+  EXPECT_CAUGHT(Syevd(a), CUSOLVER_STATUS_INTERNAL_ERROR, "W overlaps A");
   --elements;
   EXPECT_CAUGHT(Potrf(), CUSOLVER_STATUS_INVALID_VALUE, "the workspace is too small");
   EXPECT_CAUGHT(Syevd(Empty<float>(2)), CUSOLVER_STATUS_INVALID_VALUE, "the device's workspace");
@@ -126,7 +133,7 @@ TEST_F(SolverTest, SyevdCannotBeCaptured) {
   ASSERT_CUDA(Syevd(values));
   EXPECT_THAT(Get(values, 2), ElementsAre(FloatEq(1), FloatEq(3)));
   BeginCapture();
-  EXPECT_CAUGHT(Syevd(values), CUSOLVER_STATUS_EXECUTION_FAILED, "synchronisation during capture");
+  EXPECT_CAUGHT(Syevd(values), CUSOLVER_STATUS_INTERNAL_ERROR, "synchronisation during capture");
   EXPECT_EQ(EndCapture(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
