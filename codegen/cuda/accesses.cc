@@ -7,6 +7,8 @@
 namespace argand::codegen::cuda {
 namespace {
 
+constexpr int64_t kLineBytes = 128;
+
 // An index that is loaded from memory is unknown here, so a pseudo-random value stands for it.
 int64_t ValueAt(const ir::IndexSpace& space, const ir::Index& index, const Point& point) {
   constexpr int64_t kJump = 7919;
@@ -39,6 +41,27 @@ int64_t LanesPerRequest(const Body& body, const Access& access, const WarpPoints
   return stride == 1 ? AlignedLanes(*access.index, warp.axis, warp.lanes) : 1;
 }
 
+// A warp's requests, and what each of them touches.
+struct Footprint {
+  int64_t requests, sectors, lines;
+};
+
+Footprint FootprintOf(const Body& body, const Access& access, const WarpPoints& warp) {
+  llvm::SmallVector<int64_t, kWarpThreads> addresses;
+  for (const Point& thread : warp.threads) {
+    addresses.push_back(ValueAt(body.space, *access.index, thread) * ByteSize(access.dtype));
+  }
+  llvm::sort(addresses);
+  // How many aligned blocks of this size the warp touches.
+  const auto touched = [&](int64_t bytes) -> int64_t {
+    auto blocks = addresses;
+    for (int64_t& block : blocks) block = llvm::divideFloorSigned(block, bytes);
+    return llvm::unique(blocks) - blocks.begin();
+  };
+  return {warp.lanes / LanesPerRequest(body, access, warp), touched(kSectorBytes),
+          touched(kLineBytes)};
+}
+
 }  // namespace
 
 Order InMemoryOrder(const Access& access, Order axes) {
@@ -66,23 +89,20 @@ WarpPoints FirstWarp(llvm::ArrayRef<int> order, ir::Dims extents, int64_t lanes)
   return warp;
 }
 
+int64_t CacheCyclesOf(const Body& body, const Access& access, const WarpPoints& warp) {
+  // Wide accesses are served to a part of the warp at a time.
+  const int64_t bytes = LanesPerRequest(body, access, warp) * ByteSize(access.dtype);
+  const int64_t together = std::min(kLineBytes / bytes, kWarpThreads);
+  WarpPoints part = warp;
+  part.threads.truncate(together);
+  const Footprint footprint = FootprintOf(body, access, part);
+  return footprint.requests * footprint.lines * (kWarpThreads / together);
+}
+
 double CostOf(const Body& body, const Access& access, const WarpPoints& warp) {
-  constexpr int64_t kLineBytes = 128;
   constexpr double kLine = 8, kRequest = 24;
-  const int64_t width = LanesPerRequest(body, access, warp);
-  llvm::SmallVector<int64_t, kWarpThreads> addresses;
-  for (const Point& thread : warp.threads) {
-    addresses.push_back(ValueAt(body.space, *access.index, thread) * ByteSize(access.dtype));
-  }
-  llvm::sort(addresses);
-  // How many aligned blocks of this size the warp touches.
-  const auto touched = [&](int64_t bytes) -> int64_t {
-    auto blocks = addresses;
-    for (int64_t& block : blocks) block = llvm::divideFloorSigned(block, bytes);
-    return llvm::unique(blocks) - blocks.begin();
-  };
-  const int64_t requests = warp.lanes / width;
-  return requests * (kSectorBytes * touched(kSectorBytes) + kLine * touched(kLineBytes) + kRequest);
+  const auto [requests, sectors, lines] = FootprintOf(body, access, warp);
+  return requests * (kSectorBytes * sectors + kLine * lines + kRequest);
 }
 
 int64_t MostLanes(const Body& body, llvm::ArrayRef<Access> accesses, int axis, int64_t extent,

@@ -27,6 +27,10 @@ struct WarpPoints {
 // The first warp's, where threads take the points of a box in order.
 WarpPoints FirstWarp(llvm::ArrayRef<int> order, ir::Dims extents, int64_t lanes);
 
+// The cycles for which the warp's access occupies the first-level cache, which serves a line in
+// each.
+int64_t CacheCyclesOf(const Body& body, const Access& access, const WarpPoints& warp);
+
 // What the warp's access costs, in bytes: the sectors, and a little for each line and request.
 double CostOf(const Body& body, const Access& access, const WarpPoints& warp);
 

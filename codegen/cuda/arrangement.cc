@@ -61,8 +61,8 @@ class Search {
       for (int64_t spacing = 1; size * spacing <= kBlockThreads; spacing *= 2) {
         plan.team = {size, spacing};
         plan.keeps_row = walks_ > 1 && FitsInRegisters(plan);
-        if (const double cost = Cost(plan); cost < least_)
-          std::tie(best_, least_) = std::pair(plan, cost);
+        const double cost = is_alone_ ? CyclesAlone(plan) : Cost(plan);
+        if (cost < least_) std::tie(best_, least_) = std::pair(plan, cost);
         // Further apart, the members are in different warps all the same.
         if (size == 1 || spacing == kWarpThreads) break;
       }
@@ -84,11 +84,19 @@ class Search {
     return plan.steps() * (plan.keeps_row ? 1 : std::max(walks_, 1));
   }
 
-  // What an access costs a warp over its whole row.
-  double RowCostOf(const Access& access, const Arrangement& plan, const WarpPoints& warp) const {
+  // How often a thread makes an access in its whole row.
+  double RepeatsOf(const Access& access, const Arrangement& plan) const {
     const ir::AxisSet along_row = body_.space.AxesOf(body_.space.Flat(/*reduced=*/true));
-    const bool repeats = (body_.space.AxesOf(*access.index) & along_row) != 0;
-    return (repeats ? StepsOfAllPhases(plan) : 1) * CostOf(body_, access, warp);
+    return (body_.space.AxesOf(*access.index) & along_row) != 0 ? StepsOfAllPhases(plan) : 1;
+  }
+
+  double RowCostOf(const Access& access, const Arrangement& plan, const WarpPoints& warp) const {
+    return RepeatsOf(access, plan) * CostOf(body_, access, warp);
+  }
+
+  // The warps that a team's members are in.
+  static int64_t WarpsOf(Team team) {
+    return std::clamp<int64_t>(team.size * team.spacing / kWarpThreads, 1, team.size);
   }
 
   // Staging tables costs a barrier. That pays only in a kernel that fills the GPU, and only if
@@ -97,7 +105,9 @@ class Search {
     constexpr int64_t kMostBytes = kBlockThreads / kWarpThreads * kSectorBytes;
     constexpr double kGoodPart = 1.0 / 12;
     constexpr size_t kMostTables = 32;
-    if (2 * plan.blocks() < section_.target.parallelism() || !body_.lookups.empty()) return {};
+    if (is_alone_ || 2 * plan.blocks() < section_.target.parallelism() || !body_.lookups.empty()) {
+      return {};
+    }
     const WarpPoints warp = FirstWarpOf(plan);
     llvm::SmallSetVector<int64_t, 8> tables;
     double all = 0, spared = 0;
@@ -124,8 +134,7 @@ class Search {
     double bytes = 0;
     for (const Access& access : accesses_) bytes += RowCostOf(access, plan, warp);
     // Within a warp, by shuffles; between warps, each member reads what each of the others left.
-    const int64_t warps =
-        std::min(plan.team.size, plan.team.size * plan.team.spacing / kWarpThreads);
+    const int64_t warps = WarpsOf(plan.team);
     const double exchanges = std::log2(plan.team.size) + (warps > 1 ? warps : 0);
     const double instructions =
         kThreadInstructions + steps * plan.lanes * body_.nodes.size() +
@@ -139,7 +148,30 @@ class Search {
                section_.target.launch_bytes;
   }
 
+  // In a resident loop one block takes the tasks in turn, from its first-level cache. Nothing else
+  // runs while it waits.
+  double CyclesAlone(const Arrangement& plan) const {
+    constexpr double kTask = 200, kShuffle = 25, kBarrier = 40, kLoad = 40;
+    // A short row is unrolled, so that its loads overlap.
+    constexpr double kUnrolledSteps = 16, kLoadsInFlight = 4;
+    const WarpPoints warp = FirstWarpOf(plan);
+    const double steps = StepsOfAllPhases(plan);
+    const int64_t busy_warps =
+        CeilDiv(std::min(plan.rows * plan.team.size, kBlockThreads), kWarpThreads);
+    double cache = 0;
+    for (const Access& access : accesses_) {
+      cache += RepeatsOf(access, plan) * CacheCyclesOf(body_, access, warp) * busy_warps;
+    }
+    const int64_t warps = WarpsOf(plan.team), results = reductions_ * plan.LanesAlong(false);
+    const double shuffles = std::log2(plan.team.size / warps) * (kShuffle + results * busy_warps);
+    const double exchanges = warps > 1 ? results * (2 * kBarrier + kLoad + warps * busy_warps) : 0;
+    const double arithmetic = steps * plan.lanes * body_.nodes.size();
+    const double loads = kLoad * steps / (steps <= kUnrolledSteps ? kLoadsInFlight : 1);
+    return plan.blocks() * (kTask + cache + loads + arithmetic + shuffles + exchanges);
+  }
+
   const Section& section_;
+  const bool is_alone_ = section_.target.parallelism() == 1;
   const Body& body_;
   const Accesses accesses_;
   const Shape extents_;

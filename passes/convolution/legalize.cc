@@ -53,10 +53,18 @@ bool WouldCallCublas(ir::ConvolutionOp op, const Target& target) {
                       [&](ir::MatmulOp matmul) { return IsLibraryCall(matmul, target); });
 }
 
+// cuDNN's deterministic algorithms for a small weight's gradient leave most of a GPU idle.
+bool IsSmallWeightGradient(ir::ConvolutionOp op, const Target& target) {
+  constexpr int64_t kMostWeights = 8192;
+  return op.getRole() == ConvolutionRole::kWeight && op.getGroups() == 1 &&
+         ir::SizeOf(op) <= kMostWeights && !ir::Is16BitFloat(ir::DTypeOf(op)) &&
+         !WouldCallCublas(op, target);
+}
+
 // An ungrouped 1 by 1 convolution is a product, which would be rounded as products are. It must not
 // be rounded more than a convolution may, nor lose the tensor cores where its size calls for them.
 bool NeedsCudnn(ir::ConvolutionOp op, const Target& target, Tf32 tf32) {
-  if (!IsPointwise(op) || op.getGroups() > 1) return true;
+  if (!IsPointwise(op) || op.getGroups() > 1) return !IsSmallWeightGradient(op, target);
   if (RealOf(ir::DTypeOf(op)) != DType::kF32 || tf32.products == tf32.convolutions) return false;
   return tf32.products || WouldCallCublas(op, target);
 }

@@ -2,6 +2,7 @@
 
 #include "ir/solvers.h"
 #include "passes/library/routines.h"
+#include "passes/target/gpu.h"
 #include "passes/target/op_cycles.h"
 #include "passes/target/solver_choice.h"
 
@@ -66,7 +67,7 @@ class Costs {
   double Launched() const { return launched_; }
 
   double Resident(const Rows& rows, int64_t bands) const {
-    // A block's kernels hand their results on through the second-level cache.
+    // A block's kernels hand their results on through memory, and a barrier.
     const double waiting = kernels_ * (target_.has_teams() ? 1000 : 10);
     return (Cycles(rows, bands) + waiting) * llvm::divideCeilSigned(bands, target_.cores);
   }
@@ -106,12 +107,17 @@ class Costs {
       if (isa<ir::MatmulOp, ir::ConvolutionOp>(op)) {
         for (mlir::Value x : op.getOperands()) {
           // Each band reads all of a weight on each trip, from the cache that can hold it.
-          const bool is_far = target_.l2_bytes > 0 && ir::BytesOf(x) > target_.l2_bytes;
+          const bool is_far =
+              ir::BytesOf(x) > (target_.has_teams() ? kCacheBytes : target_.l2_bytes);
           work_.push_back({{x}, times * VectorsOf(x, target_) * (is_far ? 5 : 1)});
         }
       }
-      if (cycles > 0 && !op.hasTrait<ir::Pointwise>() && !op.hasTrait<ir::View>())
+      if (cycles > 0 && !op.hasTrait<ir::Pointwise>() && !op.hasTrait<ir::View>()) {
         AddKernel(body, times);
+        // A block waits for each task in turn, which comes to a cycle for each thread's result.
+        const double results = static_cast<double>(ir::BytesOf(y)) / target_.vector_bytes;
+        if (target_.has_teams()) work_.push_back({{y}, times * results});
+      }
       work_.push_back({ir::Joined(op.getOperands(), y), times * cycles});
       auto fft = dyn_cast<ir::FftOp>(op);
       if (is_own)

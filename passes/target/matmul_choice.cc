@@ -28,15 +28,18 @@ ProductShape ShapeOf(ir::MatmulOp op) {
 
 // At the machine's peak, but with a launch to itself, and one for the work on its result, which
 // therefore goes to memory and back. Too few tiles either idle the GPU, or are cut along k, which
-// takes a further launch.
+// takes a further launch. A batch is never cut, so each of its tiles walks all of k.
 double LibraryCost(ir::MatmulOp op, const ProductShape& shape, const Target& target) {
   constexpr double kLeastTile = 32 * 32;
+  // A tile takes some 20 ns a term on an H100.
+  constexpr double kTermsPerLaunch = 50;
   const double size = ir::SizeOf(op), launch = target.launch_bytes;
   const double arithmetic =
       size * shape.k * shape.sums * (shape.real_bytes / 4.0) / target.ops_per_byte;
   const double idle = arithmetic * std::max(target.parallelism() * kLeastTile / size - 1, 0.0);
-  return ir::BytesOf(op.getLhs()) + ir::BytesOf(op.getRhs()) + 2.0 * ir::BytesOf(op) + arithmetic +
-         std::min(idle, launch) + 2 * launch;
+  const double walk = shape.batch > 1 ? shape.k * launch / kTermsPerLaunch : 0;
+  return ir::BytesOf(op.getLhs()) + ir::BytesOf(op.getRhs()) + 2.0 * ir::BytesOf(op) +
+         std::max(arithmetic + std::min(idle, launch), walk) + 2 * launch;
 }
 
 // Where an operand lies along k, tiles may be as narrow as they like, and so more.

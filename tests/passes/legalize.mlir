@@ -45,6 +45,15 @@ func.func @few_long_sums_of_products_are_cut(%a: tensor<16x8192xf32>, %b: tensor
   return %c : tensor<16x16xf32>
 }
 
+// cuBLAS would give each of the four one block.
+// CHECK-LABEL: @a_batch_of_long_sums_is_cut_too(
+// GPU: argand.matmul {{.*}} -> tensor<4x{{[0-9]+}}x24x24xf32>
+// GPU-NEXT: argand.reduce sum
+func.func @a_batch_of_long_sums_is_cut_too(%a: tensor<4x24x4096xf32>, %b: tensor<4x4096x24xf32>) -> tensor<4x24x24xf32> {
+  %c = argand.matmul %a, %b : (tensor<4x24x4096xf32>, tensor<4x4096x24xf32>) -> tensor<4x24x24xf32>
+  return %c : tensor<4x24x24xf32>
+}
+
 // CHECK-LABEL: @integer_matmul(
 // CHECK-NOT: argand.matmul
 // CHECK: argand.reduce sum {{.*}} over [2] : (tensor<1x4x6x5xi64>)

@@ -66,13 +66,23 @@ func.func @a_stride_gives_a_product_for_each_phase(%w: tensor<6x4x3xf32> {argand
 // Two images of 8 bands each feed 16 threads.
 // CHECK-LABEL: @a_weights_gradient_is_summed_in_pieces(
 // CPU: argand.matmul {{.*}}tensor<1x2x8x1x36x512xf32>, tensor<1x2x8x1x512x6xf32>
-// CPU: argand.reduce sum
-// GPU: argand.convolution weight
+// GPU-NOT: argand.convolution
+// GPU: argand.matmul
+// CHECK: argand.reduce sum
 func.func @a_weights_gradient_is_summed_in_pieces(%x: tensor<2x4x64x64xf32> {argand.input = "x"}, %g: tensor<2x6x64x64xf32> {argand.input = "g"})
     -> (tensor<6x4x3x3xf32> {argand.output = "y"}) {
   %y = argand.convolution weight %x, %g strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
       : (tensor<2x4x64x64xf32>, tensor<2x6x64x64xf32>) -> tensor<6x4x3x3xf32>
   return %y : tensor<6x4x3x3xf32>
+}
+
+// CHECK-LABEL: @a_large_weights_gradient_is_cudnns(
+// GPU: argand.convolution weight
+func.func @a_large_weights_gradient_is_cudnns(%x: tensor<2x32x8x8xf32> {argand.input = "x"}, %g: tensor<2x32x8x8xf32> {argand.input = "g"})
+    -> (tensor<32x32x3x3xf32> {argand.output = "y"}) {
+  %y = argand.convolution weight %x, %g strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+      : (tensor<2x32x8x8xf32>, tensor<2x32x8x8xf32>) -> tensor<32x32x3x3xf32>
+  return %y : tensor<32x32x3x3xf32>
 }
 
 // CHECK-LABEL: @complex_is_one_real_call(

@@ -345,6 +345,14 @@ def test_rows_that_interact_repeat_a_few_launches():
     assert all(each.remark.startswith("repeats") for each in twins.step.report().loops)
 
 
+@pytest.mark.parametrize(("width", "repeats"), [(64, False), (192, True)])
+def test_a_gpu_repeats_a_loop_whose_weights_outgrow_its_cache(width, repeats):
+    step = argand.torch.compile_step(
+        nn.LSTM(8, width), None, lambda model, x: model(x)[0].sum(), torch.randn(TRIPS, 16, 8)
+    )
+    assert {each.remark.startswith("repeats") for each in step.report("cuda").loops} == {repeats}
+
+
 @pytest.mark.parametrize("name", ["ode", "mamba"])
 def test_a_workload_is_a_small_cuda_graph(name):
     workload = field_models.WORKLOADS[name]()
