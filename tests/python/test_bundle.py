@@ -135,7 +135,7 @@ def test_the_default_run_makes_one_table_from_the_wheel(run, tmp_path):
     assert names[:4] == ["training", "equalizer", "step", "conformance"]
     assert rows["training"][0].startswith("ok: accuracy 8")
     assert rows["conformance"][0] == "ok: 2 passed"
-    assert rows["step"][0] == "ok: 12 passed"
+    assert rows["step"][0] == "ok: 17 passed"
     verdict, ours = rows["equalizer"]
     assert verdict.startswith("ok: ") and ours.startswith("not timed (")
     assert output.startswith("Stand-in GPU 0 (sm_90)") and "nothing was timed" in output

@@ -166,7 +166,7 @@ async def benchmark(part: Part) -> None:
     # Peers are there to be timed.
     peers = [] if part.gpu.is_stand_in else ["eager", *options.engines]
     engines = [engine for engine in ENGINES if engine in ("argand", *peers)]
-    size = min(max(1, options.jobs // _CORES), _MOST_AT_ONCE)
+    size = options.together or min(max(1, options.jobs // _CORES), _MOST_AT_ONCE)
     waves = [options.workloads[i : i + size] for i in range(0, len(options.workloads), size)]
     # Most of a wave's time is torch.compile's, which the field's workloads go without.
     shares = [1 if set(wave) <= set(FIELD) else 2 for wave in waves]

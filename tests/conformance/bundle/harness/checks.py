@@ -44,11 +44,14 @@ async def training(part: Part) -> None:
 
 
 async def step(part: Part) -> None:
-    # Importing them would take PyTorch's time, and this process has no Argand.
-    names = re.findall(r"^def check_(\w+)", (ROOT / "harness" / "steps.py").read_text(), re.M)
-    command = python_command("steps", part.gpu.torch_device)
-    size = max(_STEP_CHECKS_PER_PROCESS, -(-len(names) // part.options.jobs))
-    await Tally("step", part, in_batches(command, names, size)).run(part.seconds_left)
+    jobs = []
+    for module in ("whole_steps", "steps"):
+        # Importing them would take PyTorch's time, and this process has no Argand.
+        source = (ROOT / "harness" / f"{module}.py").read_text()
+        names = re.findall(r"^def check_(\w+)", source, re.M)
+        size = max(_STEP_CHECKS_PER_PROCESS, -(-len(names) // part.options.jobs))
+        jobs += in_batches(python_command(module, part.gpu.torch_device), names, size)
+    await Tally("step", part, jobs).run(part.seconds_left)
 
 
 async def conformance(part: Part) -> None:

@@ -3,7 +3,7 @@
 Parts, the most telling first:
   training     trains an MLP on Fashion-MNIST from PyTorch, and replays its export
   benchmark    times the workloads beside PyTorch and JAX
-  step         checks compile_step on a CUDA model against eager PyTorch on the CPU
+  step         checks compiled steps of a CUDA model against eager PyTorch on the CPU
   conformance  replays the conformance cases, and compares with the interpreter's results
   sanitizer    runs the workloads and some cases under compute-sanitizer
   profile      times each node of each workload, beside the card's bandwidth; only if named
@@ -55,6 +55,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--no-graph", action="store_true", help="launch the cases' nodes one by one")
     add("--tf32", action="store_true", help="let every engine round to TF32; by default none does")
     add("--workloads", help="only these, as in fno,ode")
+    add("--together", type=int, default=0, metavar="N", help="start N workloads' engines at once")
     lists = {
         "engines": list(benchmark.ENGINES),
         "tools": ["memcheck", "racecheck", "synccheck"],
@@ -78,8 +79,8 @@ def _parse_arguments() -> argparse.Namespace:
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
         parser.error(f"--shard must be like 1/3, but is '{options.shard}'")
     options.shard = slice(int(index) - 1, None, int(count))
-    if not (options.seconds > 0 and options.jobs > 0):
-        parser.error("--seconds and --jobs must be positive")
+    if not (options.seconds > 0 and options.jobs > 0 and options.together >= 0):
+        parser.error("--seconds, --jobs and --together must be positive")
     if not options.output.is_dir():
         parser.error(f"--output: {options.output} is not a folder")
     if not _row_names(options):

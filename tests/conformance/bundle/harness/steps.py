@@ -64,7 +64,7 @@ def _keep_busy(device: str) -> None:
         torch.cuda._sleep(_BUSY_CYCLES)
 
 
-def _assert_close(actual: Any, expected: Any) -> None:
+def assert_close(actual: Any, expected: Any) -> None:
     torch.testing.assert_close(actual, expected, rtol=1e-8, atol=1e-9, check_device=False)
 
 
@@ -101,12 +101,12 @@ class Twins:
         batch = batch or self.ours.batch
         losses = [self.step(*batch) for _ in range(3)]
         expected = [_eager_step(self.eager, batch).item() for _ in losses]
-        _assert_close([loss.item() for loss in losses], expected)
+        assert_close([loss.item() for loss in losses], expected)
         self.compare_state()
 
     def compare_state(self) -> None:
-        _assert_close(*(w.model.state_dict() for w in self.both))
-        _assert_close(*(w.optimizer.state_dict()["state"] for w in self.both))
+        assert_close(*(w.model.state_dict() for w in self.both))
+        assert_close(*(w.optimizer.state_dict()["state"] for w in self.both))
 
 
 def check_it_follows_the_learning_rate_and_the_batch(device: str) -> None:
@@ -185,7 +185,7 @@ def check_a_call_only_queues(device: str) -> None:
     for _ in range(10):
         total += twins.step(*twins.ours.batch)
     assert device == "cpu" or not torch.cuda.current_stream().query(), "a call waited"
-    _assert_close(
+    assert_close(
         total.item(), sum(_eager_step(twins.eager, twins.eager.batch).item() for _ in range(10))
     )
     twins.compare_state()
@@ -234,8 +234,8 @@ def check_recurrent_layers(device: str) -> None:
 def check_it_sets_gradients_without_an_optimizer(device: str) -> None:
     ours, eager = (_build(lambda: _classifier(optimizer=False), d) for d in (device, "cpu"))
     loss = compile_step(ours.model, None, ours.loss_fn, ours.batch)(*ours.batch)
-    _assert_close(loss, _eager_step(eager, eager.batch))
-    _assert_close(*([p.grad for p in w.model.parameters()] for w in (ours, eager)))
+    assert_close(loss, _eager_step(eager, eager.batch))
+    assert_close(*([p.grad for p in w.model.parameters()] for w in (ours, eager)))
 
 
 def check_it_draws_dropout_from_the_seed(device: str) -> None:
