@@ -1,6 +1,7 @@
 // Checks that Python objects are as a trace found them, in nanoseconds each.
 //
 // A guard is a tuple that starts (kind, subject, key, expected).
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <vector>
@@ -181,6 +182,24 @@ nb::object Observe(GuardKind kind, nb::handle subject, nb::handle key) {
   throw nb::value_error("there is no such kind of guard");
 }
 
+bool LooksAtContents(GuardKind kind) {
+  using enum GuardKind;
+  return kind == kItem || kind == kPresence || kind == kContents || kind == kEmptiness ||
+         kind == kLength;
+}
+
+// PEP 509's number, which each change of a dict raises. From Python 3.13 some changes do not.
+std::optional<uint64_t> VersionOf(PyObject* dict) {
+  struct Head {
+    PyObject object;
+    Py_ssize_t used;
+    uint64_t version;
+  };
+  static const bool is_kept =
+      nb::module_::import_("sys").attr("version_info") < nb::make_tuple(3, 13);
+  return is_kept ? std::optional(reinterpret_cast<const Head*>(dict)->version) : std::nullopt;
+}
+
 // Guards taken apart once, since every call checks hundreds.
 class Guards {
  public:
@@ -193,10 +212,12 @@ class Guards {
       guards_.push_back(
           {static_cast<GuardKind>(PyLong_AsLong(part(0))), part(1), part(2), part(3)});
     }
-    FindEntries();
   }
 
-  std::optional<size_t> FirstBroken() const {
+  std::optional<size_t> FirstBroken() {
+    // Many are checked only once, and would not repay the search.
+    if (++checks_ == 2) SortByDict();
+    if (checks_ >= 2 && AllHold()) return std::nullopt;
     for (size_t i = 0; i < guards_.size(); ++i) {
       if (!Holds(guards_[i])) return i;
     }
@@ -219,21 +240,50 @@ class Guards {
     Py_ssize_t entry = -1;
   };
 
-  void FindEntries() {
-    // By the dict, and then by the key.
-    std::map<PyObject*, std::map<PyObject*, Guard*>> items;
+  // A dict, and the guards that look at nothing else.
+  struct Table {
+    PyObject* dict;
+    // That at which they last held.
+    std::optional<uint64_t> version;
+    std::vector<const Guard*> guards;
+  };
+
+  void SortByDict() {
+    std::map<PyObject*, std::vector<Guard*>> by_dict;
     for (Guard& guard : guards_) {
-      if (guard.kind == GuardKind::kItem && PyDict_Check(guard.subject)) {
-        items[guard.subject][guard.key] = &guard;
+      if (LooksAtContents(guard.kind) && PyDict_Check(guard.subject)) {
+        by_dict[guard.subject].push_back(&guard);
+      } else {
+        others_.push_back(guard);
       }
     }
-    for (const auto& [dict, by_key] : items) {
-      PyObject* key = nullptr;
-      for (Py_ssize_t at = 0, next = 0;
-           at < kMostEntriesSearched && PyDict_Next(dict, &next, &key, nullptr) != 0; at = next) {
-        if (const auto it = by_key.find(key); it != by_key.end()) it->second->entry = at;
-      }
+    for (const auto& [dict, guards] : by_dict) {
+      FindEntries(dict, guards);
+      tables_.push_back({dict, std::nullopt, {guards.begin(), guards.end()}});
     }
+  }
+
+  static void FindEntries(PyObject* dict, const std::vector<Guard*>& guards) {
+    std::map<PyObject*, Guard*> by_key;
+    for (Guard* guard : guards) {
+      if (guard->kind == GuardKind::kItem) by_key[guard->key] = guard;
+    }
+    PyObject* key = nullptr;
+    for (Py_ssize_t at = 0, next = 0;
+         at < kMostEntriesSearched && PyDict_Next(dict, &next, &key, nullptr) != 0; at = next) {
+      if (const auto it = by_key.find(key); it != by_key.end()) it->second->entry = at;
+    }
+  }
+
+  bool AllHold() {
+    for (Table& table : tables_) {
+      const std::optional<uint64_t> version = VersionOf(table.dict);
+      if (version && version == table.version) continue;
+      if (!std::ranges::all_of(table.guards, [](const Guard* each) { return Holds(*each); }))
+        return false;
+      table.version = version;
+    }
+    return std::ranges::all_of(others_, Holds);
   }
 
   // An item is nearly always where it was, and looking there takes half the time of a lookup.
@@ -273,6 +323,9 @@ class Guards {
 
   nb::tuple owner_;
   std::vector<Guard> guards_;
+  int64_t checks_ = 0;
+  std::vector<Table> tables_;
+  std::vector<Guard> others_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 """Runs a whole step plainly and compiled, each in its own scene, and compares all they leave."""
 
+import collections
 import contextlib
 import copy
 import io
@@ -53,7 +54,7 @@ def snapshot(value: Any) -> Any:
         return snapshot(value.state_dict())
     if isinstance(value, dict):
         return {str(key): snapshot(x) for key, x in value.items() if not callable(x) or is_kept(x)}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, collections.deque)):
         return [snapshot(x) for x in value]
     if isinstance(value, (numpy.ndarray, numpy.generic, bool, int, float, complex)):
         return {type(value).__name__: copy.copy(value)}

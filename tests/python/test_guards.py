@@ -11,7 +11,9 @@ import torch
 from torch import nn
 from twins import Twins, adam, assert_close, mse, small_batch, small_model, traces
 
+from argand import _runtime
 from argand.torch import RecompileWarning, compile_step
+from argand.torch._guards import guard
 
 PENALTY = 0.1
 
@@ -310,3 +312,22 @@ def test_an_item_is_followed_by_its_key_wherever_it_moves() -> None:
         settings.update(contents)
         twins.check(*small_batch())
         assert traces(twins.step) == count
+
+
+def test_a_guard_sees_the_stores_that_python_has_specialised():
+    class Settings:
+        pass
+
+    def store(value):
+        settings.gain = table["gain"] = value
+
+    settings, table = Settings(), {}
+    for value in range(1000):
+        store(value)
+        for subject in (vars(settings), table):
+            guards = _runtime.Guards([guard(_runtime.GuardKind.ITEM, subject, "gain")])
+            assert [guards.first_broken() for _ in range(3)] == [None] * 3
+            store(-1)
+            assert guards.first_broken() == 0
+            store(value)
+            assert guards.first_broken() is None

@@ -1,5 +1,6 @@
 """A stand-in is another object than the real one. Nothing may show that, unless it is refused."""
 
+import copy
 import operator
 import random
 
@@ -152,3 +153,16 @@ def test_a_draw_that_a_checkpoint_would_repeat_is_refused():
             step_of(loss(draw), points())
     seeded = loss(lambda: random.Random(1).random())
     torch.testing.assert_close(step_of(seeded, points())(points()), seeded(points()).detach())
+
+
+@script(calls=8, traces=3)
+def test_the_id_of_an_argument(s):
+    batches, last = [small_batch() for _ in range(3)], {"id": 0}
+    s.arguments = lambda call: batches[call // 3]
+
+    def step(x, y):
+        s.n += id(x) != last["id"]
+        last["id"] = id(x)
+        return s.train(s.loss(copy.deepcopy(x), y))
+
+    return step

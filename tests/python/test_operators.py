@@ -131,6 +131,19 @@ def test_the_multilabel_loss_of_one_row_has_no_axis() -> None:
     assert_same(loss, torch.randn(3, dtype=torch.float64))
 
 
+def test_margin_losses_pass_over_a_nan_and_the_labels_after_the_last() -> None:
+    def losses(x: Tensor) -> Tensor:
+        several = torch.nn.functional.multilabel_margin_loss(x, labels, reduction="none")
+        return several + torch.nn.functional.multi_margin_loss(x, labels[:, 2], reduction="none")
+
+    labels = torch.tensor([[2, -1, 0, 1], [-1, 3, 3, 0], [0, 1, 2, -1], [1, 1, 3, 2]])
+    x = torch.randn(4, 4, dtype=torch.float64)
+    assert_same(losses, x)
+    x[:, 1] = math.nan
+    value, _ = value_and_grad(lambda x: losses(x).sum())(x)
+    torch.testing.assert_close(value, losses(x).sum())
+
+
 def test_randperm_permutes() -> None:
     x = torch.arange(50.0)
     _, (shuffled,) = value_and_grad(lambda x: (x * torch.randperm(50)).sum())(x)

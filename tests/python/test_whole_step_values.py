@@ -299,3 +299,49 @@ def test_a_container_that_forward_copies_and_assigns(s):
         return s.train(s.loss(cache["h"] * cache["calls"], y))
 
     return step
+
+
+@script(calls=6)
+def test_a_random_shift_and_a_shuffle(s):
+    def step(x, y):
+        random.shuffle(order := list(range(5)))
+        shifts = random.randint(-9, 9), numpy.random.randint(4)
+        hidden = torch.roll(s.model(x.roll(shifts, (0, -1))[order]), shifts=shifts[0])
+        return s.train((hidden - y).square().sum()), order
+
+    return step
+
+
+@script(calls=6)
+def test_a_grid_whose_extent_changes(s):
+    s.extent = 1.0
+
+    def step(x, y):
+        s.extent *= 1.5
+        times = torch.linspace(0, s.extent, steps=4, dtype=x.dtype, requires_grad=True)
+        scales = torch.fft.fftfreq(4, d=s.extent) + torch.logspace(-s.extent, 0, 4)
+        return s.train(s.loss(x * times + scales, y)), times.grad
+
+    return step
+
+
+@script(calls=12, traces=3)
+def test_a_queue_whose_pointer_is_a_tensor(s):
+    s.queue, s.pointer = torch.zeros(2, 42).double(), torch.zeros(1, dtype=torch.int64)
+
+    def step(x, y):
+        start = int(s.pointer)
+        width = min(5, 42 - start)
+        s.queue[:, start : start + width] = y.T[:, :width]
+        s.pointer[0] = (start + 5) % 45
+        return s.train(s.loss(x, y) * (s.queue[0, start] + s.queue.sum()).sin())
+
+    return step
+
+
+@script(calls=6, traces=2)
+def test_batch_norm_with_a_cumulative_average_and_a_schedule(s):
+    s.model = nn.Sequential(nn.BatchNorm1d(4, momentum=None), nn.Linear(4, 2), nn.BatchNorm1d(2))
+    s.optimizer = torch.optim.SGD(s.model.double().parameters(), lr=0.1)
+    s.between = lambda call: setattr(s.model[2], "momentum", 0.5 / (call + 1))
+    return lambda x, y: s.train(s.loss(x, y) + s.loss(2 * x, y))

@@ -19,7 +19,7 @@ from argand.torch import _batch
 from argand.torch._kernel_calls import warn_of_calls
 from argand.torch._patience import Patience
 from argand.torch._plan import Differentiation, Plan
-from argand.torch._recording import Recording
+from argand.torch._recording import NeedsElements, Recording
 from argand.torch._variant import Variant, WrongGuess
 from argand.torch.arguments import variables
 from argand.torch.tracing.backward import NeedsAllLeaves
@@ -62,6 +62,9 @@ def record(recorder: Recorder, batch: Sequence[Any], plan: Plan | None = None) -
             recording = recorder(batch, plan)
         except NeedsUnrolling:
             plan = replace(plan, unrolls=True)
+            continue
+        except NeedsElements:
+            plan = replace(plan, has_series=False)
             continue
         except NeedsAllLeaves:
             plan = replace(plan, serves_all_leaves=True)

@@ -19,7 +19,7 @@ from argand.torch._held import Export
 from argand.torch._kernel_calls import refuse_calls
 from argand.torch._plan import Plan
 from argand.torch._recording import Recording
-from argand.torch._repeating import repeat_effects
+from argand.torch._repeating import repeat_effects, run_followed
 from argand.torch._training import Training
 from argand.torch._variant import Variant
 from argand.torch.tracing.tensors import bytes_of
@@ -75,7 +75,7 @@ def record_entry(
     with training.new_recording(plan, export) as recording:
         arguments = recording.arguments(batch, _batch.argument_names(function, len(batch), skip=1))
         with _evaluating(training.model):
-            result = recording.run(function, training.model, *arguments)
+            result = run_followed(recording, function, training.model, *arguments)
         if function is training.loss_fn:
             exposed = expose_result(recording, result)
         else:

@@ -55,7 +55,7 @@ class CompiledFunction(Wrapper):
         # By its position, the latest list of those that the step appends to.
         self._logs: dict[int, list[Any]] = {}
         self._last_batch: tuple[Any, ...] | None = None
-        self._is_compiled = True
+        self._is_compiled, self._takes_only_data = True, False
         # A step that has gone back to PyTorch has said so for its closures too.
         self._is_quiet = False
 
@@ -66,7 +66,9 @@ class CompiledFunction(Wrapper):
         if not self._is_compiled:
             with self._closures.compiling():
                 return self.plain(*args, **kwargs)
-        if (batch := self._batch_for(args, kwargs)) is None:
+        if self._takes_only_data and not kwargs and _TENSORS.issuperset(map(type, args)):
+            batch: Any = args
+        elif (batch := self._batch_for(args, kwargs)) is None:
             return self._call_first(args, kwargs)
         self._last_batch = batch
         try:
@@ -169,8 +171,6 @@ class CompiledFunction(Wrapper):
         """None for a first call: the function's, or the first with some module or optimizer."""
         if self._last_batch is None:
             return None
-        if not (kwargs or self._objects or self._logs) and _TENSORS.issuperset(map(type, args)):
-            return tuple(args)
         self._follow_logs(given := [*args, *kwargs.values()])
         values = [self._objects.get(id(x), x) for x in given]
         if any(isinstance(x, _OWNERS) for x in values):
@@ -210,6 +210,7 @@ class CompiledFunction(Wrapper):
         self._last_batch = ()
         self._last_batch = self._batch_for(args, kwargs)
         self._is_compiled = not run.has_searched
+        self._takes_only_data = not (self._objects or self._logs)
         return result
 
     def _give_up(self, cause: str) -> None:

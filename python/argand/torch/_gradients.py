@@ -11,7 +11,7 @@ from argand.torch import _batch
 from argand.torch._dispatch import Dispatcher
 from argand.torch._plan import Plan
 from argand.torch._recording import Recording
-from argand.torch._repeating import repeat_effects
+from argand.torch._repeating import repeat_effects, run_followed
 from argand.torch.effects.templates import Output, Path
 from argand.torch.tracing.tensors import StandIn
 
@@ -85,7 +85,7 @@ def value_and_grad(function: Callable[..., Any]) -> Callable[..., tuple[Any, tup
             arguments = recording.arguments(batch, names, differentiable=True)
             # The function may change the containers that it is given.
             given = [_batch.map_leaves(lambda name, leaf: leaf, x, "") for x in arguments]
-            result = recording.run(function, *arguments, loss_in=loss_in)
+            result = run_followed(recording, function, *arguments, loss_in=loss_in)
             exposed = expose_result(recording, result)
             gradients = expose_gradients(recording, loss_in(result), given, names)
             repeat_effects(recording)

@@ -54,7 +54,7 @@ class Live:
         return found if name in _ARRAY_FORM and is_array(self) else apply(getattr, self, name)
 
     def __bool__(self) -> bool:
-        return bool(apply(bool, self))
+        return bool(apply(bool, length_of_series(self) if is_series(self) else self))
 
     def __len__(self) -> int:
         return len(self._tape.values[self._position] if has_known_shape(self) else pin(self))
@@ -102,7 +102,7 @@ def viewed_by(live: Live) -> torch.Tensor | None:
     if position not in tape.views:
         return None
     tensor = tape.views[position][0]
-    if tape.late_steps[position][1][0] in tape.reads:
+    if _is_whole_tensor(live):
         return tensor
     if tape.is_stale(position) or (tape.graph and tape.graph.count_writes(tensor) < 0):
         raise refusal("keeps a view of an array from `numpy()`, whose tensor changes: keep a copy")
@@ -129,9 +129,47 @@ def is_array(value: Any) -> bool:
 
 def has_known_shape(value: Any) -> bool:
     """Whether it is an early array, or the array of a tensor."""
-    if not (is_late(value) and value._position in value._tape.views):
-        return is_array(value)
-    return value._tape.late_steps[value._position][1][0] in value._tape.reads
+    return _is_whole_tensor(value) if is_late(value) else is_array(value)
+
+
+def _is_whole_tensor(live: Live) -> bool:
+    tape, position = live._tape, live._position
+    return position in tape.views and tape.late_steps[position][1][0] in tape.reads
+
+
+def series(
+    tape: Tape,
+    join: Callable[..., list[Any]],
+    length: Callable[[Any], int],
+    older: int,
+    added: Sequence[Any],
+    label: str,
+) -> Live:
+    """A list of numbers of any length, which `join` makes of an early tuple and `added`."""
+    position = tape.step(join, [older, *(_position_for(x, tape) for x in added)])
+    tape.series[position] = tape.step(length, [older])
+    return Live(tape, position, label)
+
+
+def is_series(value: Any) -> bool:
+    return type(value) is Live and value._position in value._tape.series
+
+
+def length_of_series(live: Live) -> Any:
+    return Live(live._tape, live._tape.series[live._position], f"len({live._label})")
+
+
+def of_series(function: Callable[..., Any], live: Live, *constants: Any) -> Any:
+    """As `apply`, for a function that neither keeps nor changes the list."""
+    tape = live._tape
+    # With fewer than two numbers some functions raise, which the code may catch.
+    few = [tape.series[live._position], tape.constant(2)]
+    tape.require_result(min, few, f"'{live._label}' is nearly empty, or no longer so")
+    try:
+        position = tape.step(function, [live._position, *map(tape.constant, constants)])
+    except NoSample:
+        return function(pin(live), *constants)
+    return result_at(tape, position, live._label)
 
 
 def pin(value: Any) -> Any:
@@ -140,6 +178,9 @@ def pin(value: Any) -> Any:
         return value
     if value._refusal is not None:
         raise value._refusal()
+    if is_series(value):
+        value._tape.needs_elements = True
+        return value._tape.values[value._position]
     if value._tape.is_stale(value._position):
         raise refusal(STALE_ARRAY)
     return _require(value, value._position, "is needed as a Python value")

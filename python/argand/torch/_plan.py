@@ -33,3 +33,5 @@ class Plan:
     answers: Answers = field(default_factory=dict, compare=False)
     # Whether the leaves that the code has made get their `.grad` too.
     serves_all_leaves: bool = False
+    # Whether the end of a log is one live value, whatever its length.
+    has_series: bool = True

@@ -20,6 +20,7 @@ from argand.torch._layout import Layout
 from argand.torch._names import ClosureNames
 from argand.torch._plan import Differentiation, Plan
 from argand.torch._precision import working_precision
+from argand.torch._pytorch_errors import refusal_for
 from argand.torch.arguments import relations, variables
 from argand.torch.arguments.stand_ins import Arguments
 from argand.torch.arguments.variables import Variables
@@ -30,7 +31,7 @@ from argand.torch.tracing import Trace, TraceError
 from argand.torch.tracing.backward import Backward
 from argand.torch.tracing.guesses import Guess
 from argand.torch.tracing.kernels.calling import draws
-from argand.torch.tracing.problems import line_of, refusal
+from argand.torch.tracing.problems import Problems, Retrace
 from argand.torch.tracing.shadows import Shadows
 from argand.torch.tracing.tensors import ESCAPED, StandIn, tensors_in
 from argand.torch.tracing.threads import suspended
@@ -65,7 +66,7 @@ class Update(Protocol):
 _MOST_COPIED_BACK = 1 << 14
 _FOR_TRACING = (
     *("trace", "stand_ins", "ledger", "taken", "changes", "deferred", "backward_observers"),
-    *("_observer", "_results"),
+    *("_observer", "_results", "returned"),
 )
 # Takes back what was prepared for a replay that then fails.
 Undo = Callable[[], None] | None
@@ -75,16 +76,20 @@ class LiveValueRejected(Exception):
     """Calls for another trace, with plain values."""
 
 
+class NeedsElements(Retrace):
+    """The code takes the end of a log apart, and so needs a live value for each number."""
+
+
 def draw_seed() -> int:
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
 
 
 @contextlib.contextmanager
-def _keeping_grad_mode() -> Iterator[None]:
+def _keeping_grad_mode(problems: Problems) -> Iterator[None]:
     with torch.set_grad_enabled(before := torch.is_grad_enabled()):
         yield
         if torch.is_grad_enabled() != before:
-            raise refusal("leaves PyTorch's grad mode changed: set it in a `with` block")
+            problems.add("leaves PyTorch's grad mode changed: set it in a `with` block")
 
 
 @contextlib.contextmanager
@@ -153,12 +158,14 @@ class Recording:
         self.backward_observers: list[Callable[[list[torch.Tensor]], Any]] = []
         self.name_for_number: Callable[[Place], str] = lambda place: f"closure.{place.label}"
 
-        self._model, self._is_whole_step = model, is_whole_step
+        self._model, self._is_whole_step, self._trains_model = model, is_whole_step, False
         self.ledger = Ledger(lambda: self.trace.is_in_checkpoint())
         self._observer: Observer | None = None
         self.changes: list[Change] = []
         self.deferred: list[Deferred] = []
         self.behind_loss: set[int] = set()
+        # Has the function's result once there is one, even if `run` then raises.
+        self.returned: tuple[Any, ...] = ()
         self._results: dict[int, _graph.Tensor] = {}
 
     @property
@@ -194,6 +201,7 @@ class Recording:
         )
         self._kept = self.stand_ins.kept
         self.tape, self.pattern = self.stand_ins.tape, self.stand_ins.pattern
+        self.tape.has_series = self.plan.has_series
         self.input_names = self.stand_ins.names
         for tensor in (*self.stand_ins.leaves, *(self._model.parameters() if self._model else ())):
             if isinstance(tensor, torch.Tensor):
@@ -222,8 +230,10 @@ class Recording:
         loss_in: Callable[[Any], torch.Tensor] | None = None,
     ) -> Any:
         """Traces the function. Its tensors are for `value_of` and `expose`."""
+        self._trains_model = self._model is not None and loss_in is not None
         self.trace = self.stand_ins.numbers.trace = trace = self._new_trace(watch)
         with ONE_AT_A_TIME, _without_collections(), contextlib.ExitStack() as stack:
+            stack.enter_context(self._retracing_for_elements())
             if watch:
                 self.guards += global_guards(with_grad_mode=self._is_whole_step)
                 self._observer = Observer(self.ledger, trace, self.stand_ins, self.for_export)
@@ -235,16 +245,19 @@ class Recording:
             stack.enter_context(working_precision(self.precision))
             arguments = tuple(self.stand_ins.share_memory(arguments, trace))
             with self._observer.following() if self._observer else contextlib.nullcontext():
-                with _keeping_grad_mode():
+                with _keeping_grad_mode(trace.problems):
                     result = self._call(function, arguments)
+                self.returned = (result,)
                 # This runs the backward of any custom function that is still to be traced.
                 self._results = {id(x): trace.value_of(x) for x in tensors_in(result)}
-                if loss_in is not None and not trace.problems:
-                    self.reached = trace.leaves_behind(loss := loss_in(result))
-                    self.behind_loss = trace.values.differentiably_behind(loss)
-            self.stand_ins.write_back(trace)
+                if loss_in is not None:
+                    with trace.problems.noted():
+                        self.reached = trace.leaves_behind(loss := loss_in(result))
+                        self.behind_loss = trace.values.differentiably_behind(loss)
+            with trace.problems.noted():
+                self.stand_ins.write_back(trace)
             if self.tape.has_stale_pins():
-                raise refusal(_live.STALE_ARRAY)
+                trace.problems.add(_live.STALE_ARRAY)
             if self._observer:
                 refusals.refuse_arrays_over_written(self._observer.arrays_read, trace)
         if self._observer and self._observer.has_rejected_live:
@@ -288,6 +301,8 @@ class Recording:
             # A program must do something, even if all the work is Python's.
             self.output("nothing", self.program.full(_graph.DType.bool, [], 0))
         self.program.add_entry(entry, self.outputs)
+        self.stand_ins.refuse_changes(trace)
+        trace.problems.raise_if_any()
         self._check_relations()
         plan = self.stand_ins.settle(trace, is_watched=self._observer is not None)
         self.improve(plain=plan.plain, groups=plan.groups)
@@ -363,25 +378,23 @@ class Recording:
         try:
             return invoke(function, arguments, {})
         except RuntimeError as error:
-            line = line_of(error)
-            if not isinstance(error, TraceError) and (
-                self.plan.groups or self.stand_ins.has_written_shared_memory(self.trace)
-            ):
-                what = "writes to arguments that share memory, in a way that is not followed"
-                raise refusal(f"{what}: pass a clone", line) from error
-            if "its data is not allocated yet" in str(error):
-                what = "calls a function that reads a tensor's memory, as SobolEngine does"
-                raise refusal(f"{what}: call it between steps, and pass its value", line) from None
-            if "not have been used in the graph" in str(error) and self.stand_ins.has_history():
-                what = "takes a derivative by a tensor that only an argument's history leads to"
-                raise refusal(f"{what}: compute that argument inside", line) from error
-            # Stand-ins are leaves, to which autograd allows no write.
-            if "leaf Variable" in str(error) and self.stand_ins.requires_grad():
-                what = (
-                    "writes to a parameter, or to an argument that requires grad: write to a clone"
-                )
-                raise refusal(what, line) from None
+            is_shared = bool(self.plan.groups) or self.stand_ins.has_written_shared_memory(
+                self.trace
+            )
+            if refused := refusal_for(error, self.stand_ins, is_shared):
+                raise refused from error
             raise
+
+    @contextlib.contextmanager
+    def _retracing_for_elements(self) -> Iterator[None]:
+        """The code then went on with samples, so nothing counts that it has done or raised."""
+        try:
+            yield
+        except Exception:
+            if not self.tape.needs_elements:
+                raise
+        if self.tape.needs_elements:
+            raise NeedsElements
 
     @contextlib.contextmanager
     def _undoing(self, function: Any, arguments: Sequence[Any]) -> Iterator[None]:
@@ -435,4 +448,9 @@ class Recording:
             )
         is_constant = self._observer is not None and id(tensor) in self._observer.pytorch.constants
         held = self.held.hold(tensor, self.ledger, is_constant or bool(sparse_name))
+        if self._trains_model and tensor.grad_fn is not None:
+            self.trace.problems.add(
+                f"the loss reads '{held.name}', which was computed outside it and requires grad; "
+                "detach it, pass it in the batch, or compute it inside the loss function"
+            )
         return held.layout.logical(held.variable.value)

@@ -15,20 +15,47 @@ from argand.torch.effects import refusals
 from argand.torch.effects.carrying import Carrying
 from argand.torch.effects.keeping import Keeping, simplified
 from argand.torch.effects.templates import Replay
-from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.problems import TraceError, refusal
+
+
+def run_followed(
+    recording: Recording,
+    function: Callable[..., Any],
+    *arguments: Any,
+    loss_in: Callable[[Any], torch.Tensor] | None = None,
+) -> Any:
+    """As `Recording.run`, but its error lists the problems of the function's effects too."""
+    try:
+        return recording.run(function, *arguments, loss_in=loss_in)
+    except TraceError as error:
+        if not (recording.returned and recording.trace.problems.take(error)):
+            raise
+        with recording.trace.problems.noted():
+            repeat_effects(recording, recording.returned[0], keep_grads=lambda keeping: None)
+        raise recording.trace.problems.error() from error.__cause__
 
 
 def repeat_effects(
     recording: Recording, result: Any = None, keep_grads: Callable[[Keeping], None] | None = None
 ) -> Any:
     """Gives a template of `result`, which shares objects and memory with the others as in eager."""
+    with (problems := recording.trace.problems).noted():
+        template = _repeat(recording, result, keep_grads)
+    if problems:
+        # `finish` would look for these, but is not reached.
+        recording.stand_ins.refuse_changes(recording.trace)
+        raise problems.error()
+    return template
+
+
+def _repeat(recording: Recording, result: Any, keep_grads: Callable[[Keeping], None] | None) -> Any:
     trace, held, ledger = recording.trace, recording.held, recording.ledger
     _keep_writes(recording)
     carrying = Carrying(ledger, recording.changes)
     recording.guards += carrying.guards
     behind = trace.backward.behind if trace.backward else recording.behind_loss
     refusals.refuse_kept_history(held, behind, carrying, trace)
-    refusals.refuse_recomputed(recording.changes, ledger, held)
+    refusals.refuse_recomputed(recording.changes, ledger, held, trace.problems)
     if recording.for_export:
         _keep_as_state(recording, carrying)
         return None
@@ -47,7 +74,7 @@ def repeat_effects(
     # A gradient goes to an argument once that requires one.
     before_grads = len(recording.effects)
     if keep_grads is None:
-        refusals.refuse_kept_gradients(keeping, recording.reached)
+        refusals.refuse_kept_gradients(keeping, recording.reached, trace.problems)
     else:
         keep_grads(keeping)
     if effect := keeping.effect():

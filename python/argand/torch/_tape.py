@@ -1,6 +1,7 @@
 """What each call computes on the host: the traced code's work on values that change."""
 
 import operator
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Protocol
@@ -66,6 +67,10 @@ class Tape:
         self.generators: dict[int, Any] = {}
         # Whether each value is to be pinned as soon as it is made.
         self.is_plain = False
+        # Whether the end of a log may be one value, and whether the code has then taken one apart.
+        self.has_series, self.needs_elements = True, False
+        # The positions of such ends, each with that of its length.
+        self.series: dict[int, int] = {}
         self.leaf_count = len(leaves)
         self._locked: list[Any] = []
         self._constants: list[Any] = []
@@ -99,7 +104,8 @@ class Tape:
             with numpy.errstate(all="ignore"), suspended():
                 sample = 1.0 if is_mixed else function(*operands)
         except (ArithmeticError, ValueError) as error:
-            if not all(isinstance(x, Number) for x in operands):
+            are_too_few = isinstance(error, statistics.StatisticsError)
+            if are_too_few or not all(isinstance(x, Number) for x in operands):
                 raise NoSample from error
             sample = 1.0
         # An early step may yet change an array, and would come first.

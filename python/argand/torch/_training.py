@@ -24,11 +24,10 @@ from argand.torch._plan import Plan
 from argand.torch._precision import working_dtype
 from argand.torch._ranks import ranks_of
 from argand.torch._recording import Recording
-from argand.torch._repeating import repeat_effects
+from argand.torch._repeating import repeat_effects, run_followed
 from argand.torch._whole_step import WholeStep
 from argand.torch.tracing.backward import TENSOR_HOOKS, check_for_anomaly
 from argand.torch.tracing.node_hooks import AccumulatorCheck
-from argand.torch.tracing.problems import refusal
 
 Gradients = Sequence[_graph.ParameterGradient]
 
@@ -88,7 +87,7 @@ class Training:
             model = self.ranks.stand_in if self.ranks else self.model
             with _without_grads(zeroed, recording):
                 arguments = recording.arguments(batch, self._names_of(batch))
-                result = recording.run(self.loss_fn, model, *arguments, loss_in=loss_in)
+                result = run_followed(recording, self.loss_fn, model, *arguments, loss_in=loss_in)
             exposed = expose_result(recording, result)
             self._record_backward(recording, recording.value_of(loss_in(result)), update, zeroed)
             recording.finish(exposed)
@@ -186,12 +185,6 @@ def _sort_reached(
     recording: Recording, zeroed: Sequence[torch.Tensor], takes_all: bool
 ) -> tuple[list[Held], list[Held], list[torch.Tensor]]:
     """Of the leaves that get a gradient: those to train, the other held ones, and the inputs."""
-    for held in recording.held.values():
-        if held.tensor.grad_fn is not None:
-            raise refusal(
-                f"the loss reads '{held.name}', which was computed outside it and requires grad; "
-                "detach it, pass it in the batch, or compute it inside the loss function"
-            )
     reached = {id(leaf): leaf for leaf in recording.reached}
     everything = [held for key, held in recording.held.items() if key in reached]
     own = dict.fromkeys(key for key in map(id, zeroed) if key in reached and key in recording.held)

@@ -18,7 +18,7 @@ from argand.torch._names import ClosureNames, StateNames
 from argand.torch._plan import Plan
 from argand.torch._ranks import Ranks
 from argand.torch._recording import Recording
-from argand.torch._repeating import repeat_effects
+from argand.torch._repeating import repeat_effects, run_followed
 from argand.torch._traced_ranks import TracedRanks
 from argand.torch.effects.keeping import Keeping
 from argand.torch.effects.templates import Path
@@ -86,7 +86,7 @@ class WholeStep:
             function, names = self._call_for(batch)
             arguments = recording.arguments(batch, names)
             with ONE_AT_A_TIME, ranks.replacing(), _stopping_at_searches():
-                result = recording.run(function, *arguments)
+                result = run_followed(recording, function, *arguments)
             if export:
                 exposed = recording.expose(result, functools.partial(_name_of, recording))
                 repeat_effects(recording)

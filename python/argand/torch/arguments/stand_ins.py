@@ -16,7 +16,7 @@ from argand import _graph
 from argand.torch import _batch, _live
 from argand.torch._guards import ABSENT
 from argand.torch._layout import graph_dtype, is_inexact
-from argand.torch._live import Live
+from argand.torch._live import Live, result_at
 from argand.torch._plan import Plan
 from argand.torch._precision import working_dtype
 from argand.torch._tape import Tape
@@ -192,6 +192,13 @@ class Arguments:
         both = [self.tape.constant(x) if i is None else i for x, i in pairs]
         return bool(self.tape.require_result(operator.is_, both, "which tensor is which changed"))
 
+    def identity_of(self, tensor: torch.Tensor) -> Any:
+        """What `id` gives for the real tensor, on each call."""
+        if (position := self.positions.get(id(tensor))) is None or self._export:
+            return id(tensor)
+        self._used.add(id(tensor))
+        return result_at(self.tape, self.tape.step(id, [position]), f"id({self.names[position]})")
+
     def is_key_of(self, table: Any, tensor: torch.Tensor) -> bool:
         """Whether it stands in for a tensor that the dict or the set has before the call."""
         if (position := self.positions.get(id(tensor))) is None:
@@ -214,13 +221,17 @@ class Arguments:
     def has_history(self) -> bool:
         return any(isinstance(x, torch.Tensor) and not x.is_leaf for x in self.leaves)
 
+    def refuse_changes(self, trace: Trace) -> None:
+        """Those to the stand-ins that would not reach the real tensors."""
+        self._check_writes_to_tape(trace)
+        tensors = (each for each in self.inputs.values() if each.pattern is not None)
+        for each in (*tensors, *self._from_tape.values()):
+            if vars(each.tensor).keys() - each.attributes:
+                trace.problems.add(f"sets an attribute of '{self.names[each.position]}': return it")
+
     def settle(self, trace: Trace, is_watched: bool) -> Plan:
         """Guards what the trace has assumed. Gives the plan that it should have had."""
         tensors = {key: each for key, each in self.inputs.items() if each.pattern is not None}
-        self._check_writes_to_tape(trace)
-        for each in (*tensors.values(), *self._from_tape.values()):
-            if vars(each.tensor).keys() - each.attributes:
-                raise refusal(f"sets an attribute of '{self.names[each.position]}': return it")
         plain = self._plan.plain
         if self._export:
             plain = None if plain is None else plain | self._pinned_leaves()
@@ -260,7 +271,7 @@ class Arguments:
                 groups_of, read, cause
             ):
                 what = f"writes to '{name}', whose memory is shared: write to a clone"
-                raise refusal(what, memory.line)
+                trace.problems.add(what, memory.line)
 
     def has_written_shared_memory(self, trace: Trace) -> bool:
         tensors = {

@@ -76,6 +76,9 @@ class Variables:
         self._arguments, self._tape, self._ledger = arguments, arguments.tape, ledger
         self._lengths = [place for place in places if type(place) is Length]
         others = (place for place in places if type(place) is not Length)
+        # The numbers in a list that grows are live as it is.
+        logs = {id(place.subject) for place in self._lengths}
+        others = (x for x in others if not (id(x.subject) in logs and is_number(x.get())))
         self._taken = [(x, value) for x in others if form_of(value := x.get()) is not None]
         self._containers: list[Any] = []
         self._positions: list[int] = []

@@ -26,7 +26,6 @@ from argand.torch.effects.templates import (
 )
 from argand.torch.tracing import Trace, TraceError
 from argand.torch.tracing.aliases import Memory
-from argand.torch.tracing.problems import refusal
 from argand.torch.tracing.tensors import is_computed, with_bits_of
 from argand.torch.watching.kinds import is_a
 from argand.torch.watching.ledger import Ledger
@@ -85,6 +84,7 @@ class Keeping:
             self._add(place.put, (change.new,), {}, place.label)
 
     def show(self, call: Deferred) -> None:
+        self._line = call.line
         self._add(call.function, call.args, call.kwargs, "shown")
 
     def change_batch(self) -> bool:
@@ -100,7 +100,7 @@ class Keeping:
         return len(self._actions) > count
 
     def result(self, value: Any) -> Any:
-        return Templates(self._of_tensor, self._of_outer, self._made).of(value, ("output",))
+        return self._template_of(value, "output")
 
     def set(self, tensor: torch.Tensor, name: str, value: Any, label: str) -> None:
         self._add(setattr, (tensor, name, value), {}, label)
@@ -133,8 +133,16 @@ class Keeping:
         return repeat if actions else None
 
     def _add(self, function: Callable[..., Any], args: Any, named: Any, label: str) -> None:
-        templates = Templates(self._of_tensor, self._of_outer, self._made)
-        self._actions.append((function, *templates.of((tuple(args), named), (label,))))
+        if templates := self._template_of((tuple(args), named), label):
+            self._actions.append((function, *templates))
+
+    def _template_of(self, value: Any, label: str) -> Any:
+        """None after a refusal, which leaves the rest to be looked at."""
+        with self._trace.problems.noted():
+            return Templates(self._of_tensor, self._of_outer, self._made).of(value, (label,))
+
+    def _refuse(self, what: str) -> None:
+        self._trace.problems.add(what, self._line)
 
     def _of_outer(self, value: Any) -> Node | None:
         if (known := self._arguments.containers.get(id(value))) is not None:
@@ -145,7 +153,8 @@ class Keeping:
             return Made(self._fetches[id(value)], ())
         is_new_module = is_a(value, torch.nn.Module) and not self._ledger.is_outer(value)
         if is_new_module and any(True for _ in value.parameters()):
-            raise refusal("makes a module and keeps it: run the model once beforehand", self._line)
+            self._refuse("makes a module and keeps it: run the model once beforehand")
+            return Same(value)
         return Same(value) if self._ledger.is_outer(value) else None
 
     def _of_tensor(self, tensor: torch.Tensor, path: Path) -> Any:
@@ -157,17 +166,13 @@ class Keeping:
             return self._of_outer(tensor) or Same(tensor)
         name = ".".join(map(str, path))
         if isinstance(tensor, torch.nn.Parameter):
-            raise refusal(
-                f"makes the parameter '{name}': run the model once beforehand", self._line
-            )
+            return self._refuse(f"makes the parameter '{name}': run the model once beforehand")
         self.lines.setdefault(id(tensor), self._line)
         if id(tensor) not in self.tensors:
             self.tensors[id(tensor)] = tensor, name, (node := Made(_first, ()))
             self._memories.add(memory := self._trace.values.alias_of(tensor).memory)
             if memory.stands_for_view:
-                raise refusal(
-                    f"keeps '{name}', a view that a live value chooses: keep a clone", self._line
-                )
+                self._refuse(f"keeps '{name}', a view that a live value chooses: keep a clone")
             self._outer_tensors.update(() if memory.owner is None else [id(memory.owner)])
             self._with_flags[id(tensor)] = self._as_autograd_has_it(tensor, node, path)
         return self._with_flags[id(tensor)]

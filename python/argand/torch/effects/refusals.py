@@ -12,7 +12,7 @@ from argand.torch._held import HeldTensors
 from argand.torch.effects.carrying import Carrying, is_counter
 from argand.torch.effects.keeping import Keeping
 from argand.torch.tracing import Trace
-from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.problems import Problems, refusal
 from argand.torch.tracing.tensors import StandIn
 from argand.torch.tracing.threads import suspended
 from argand.torch.watching.invoking import map_nested
@@ -55,31 +55,35 @@ def refuse_kept_history(
     for key in held.keys() & behind_loss:
         carried, memory = carrying.tensors.get(key), trace.values.alias_of(held[key].tensor).memory
         if key in trace.values.with_history or (carried and carried.new.requires_grad):
-            raise refusal(
+            trace.problems.add(
                 f"'{held[key].name}' keeps its history for the next call, which uses it: "
                 "detach the value that it is given",
                 carried.line if carried else memory.line,
             )
 
 
-def refuse_recomputed(changes: Sequence[Change], ledger: Ledger, held: HeldTensors) -> None:
+def refuse_recomputed(
+    changes: Sequence[Change], ledger: Ledger, held: HeldTensors, problems: Problems
+) -> None:
     """Eager runs a checkpoint twice, which shows in a change that builds on the old value."""
     for change in changes:
         is_append = isinstance(change.place, (Tail, Contents))
         is_update = change.was_read and id(change.old) in held
         if (is_append or is_counter(change) or is_update) and ledger.is_recomputed(change.place):
-            raise refusal(
+            problems.add(
                 f"eager would change '{change.place.label}' again as it recomputes this "
                 "checkpoint: make the change outside it",
                 change.line,
             )
 
 
-def refuse_kept_gradients(keeping: Keeping, reached: Sequence[torch.Tensor]) -> None:
+def refuse_kept_gradients(
+    keeping: Keeping, reached: Sequence[torch.Tensor], problems: Problems
+) -> None:
     leaves = set(map(id, reached))
     for key, (tensor, name, _) in keeping.tensors.items():
         if key in leaves or tensor.retains_grad:
-            raise refusal(
+            problems.add(
                 f"'{name}' is kept, but would get no `.grad`: keep it detached, and take its "
                 "gradient with torch.autograd.grad",
                 keeping.lines[key],
@@ -97,7 +101,7 @@ def refuse_to_export(changes: Sequence[Change], trace: Trace) -> None:
 
     for change in changes:
         if is_counter(change) or varies(change.new):
-            raise refusal(
+            trace.problems.add(
                 f"changes '{change.place.label}' after reading it, which an export cannot follow: "
                 "keep a number in a buffer, and call the step once to make what is made lazily",
                 change.line,
@@ -112,7 +116,7 @@ def refuse_arrays_over_written(arrays: Sequence[tuple[Any, str]], trace: Trace) 
             for array, label in arrays:
                 if 0 <= array.ctypes.data - storage.data_ptr() < storage.nbytes():
                     what = f"reads the array '{label}', whose memory is a tensor's that it changes"
-                    raise refusal(f"{what}: read the tensor")
+                    trace.problems.add(f"{what}: read the tensor")
 
 
 class SharedContainerCheck:

@@ -17,6 +17,7 @@ from argand.torch import _batch, _live
 from argand.torch._live import Live
 from argand.torch.tracing import TracedTensor
 from argand.torch.tracing.problems import refusal
+from argand.torch.tracing.recovery import Unknown
 from argand.torch.watching.kinds import ATOMS, is_a
 
 # The keys and attributes on the way to a part.
@@ -138,7 +139,7 @@ class Templates:
 
     def of(self, value: Any, path: Path = (), is_shared: bool = True) -> Any:
         """Containers that are not `is_shared` stay plain, which is quicker to build."""
-        if type(value) in ATOMS:
+        if type(value) in ATOMS or type(value) is Unknown:
             return value
         if type(value) is Live:
             if (tensor := _live.viewed_by(value)) is not None:

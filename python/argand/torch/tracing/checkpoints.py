@@ -11,6 +11,7 @@ import torch
 
 from argand import _graph as g
 
+from .aliases import Memory
 from .problems import Problems
 from .registry import Op, name_of
 from .tensors import map_tensors, tensors_in
@@ -31,6 +32,9 @@ class _Part:
     end: int = 0
     # Each with the number of the first node whose gradient has it run again.
     updates: list[tuple[int, Callable[[], Any]]] = field(default_factory=list)
+    # The memories from outside that those write, each with its line, and that others read.
+    written: dict[Memory, tuple[str, int] | None] = field(default_factory=dict)
+    read: set[Memory] = field(default_factory=set)
 
 
 class Checkpoints:
@@ -46,6 +50,10 @@ class Checkpoints:
         part = self._open.pop()
         g.recompute_since(part.start)
         part.end = _now()
+        for outer in self._open:
+            outer.read |= part.read
+        for line in (line for memory, line in part.written.items() if memory in part.read):
+            self._problems.add(_TWICE + "it reads that tensor, so change it outside", line)
         if part.updates:
             self._updating.append(part)
 
@@ -58,8 +66,14 @@ class Checkpoints:
         if len(self._open) > 1 or not (is_count or "batch_norm" in name_of(op)):
             self._problems.add(_TWICE + "make the change outside it")
             return
+        written = self._from_outside(args[:1] if is_count else args)
+        self._open[0].written |= {x: x.line for x in written if x.writes}
         args, kwargs = map_tensors(self._as_it_is_now, (args, kwargs))
         self._open[0].updates.append((_now() - 1, lambda: op(*args, **kwargs)))
+
+    def note_read(self, operands: Any) -> None:
+        """By any other operation within an open part."""
+        self._open[-1].read.update(self._from_outside(operands))
 
     def note_inner_gradient(self) -> None:
         if self._updating:
@@ -75,6 +89,10 @@ class Checkpoints:
                 for first, update in part.updates:
                     if last > first:
                         update()
+
+    def _from_outside(self, operands: Any) -> list[Memory]:
+        memories = map(self._values.memory_if_met, tensors_in(operands))
+        return [memory for memory in memories if memory and memory.owner is not None]
 
     def _as_it_is_now(self, tensor: torch.Tensor) -> torch.Tensor:
         alias = self._values.alias_of(tensor)

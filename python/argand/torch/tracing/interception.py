@@ -12,8 +12,9 @@ from .control import indexing
 from .control.policy import BODY, WRITES_IN_BODY
 from .derivatives import Derivatives
 from .outer_variables import OuterVariables
-from .problems import WHOLE_STEP, Problems
+from .problems import WHOLE_STEP, Problems, TraceError
 from .recorder import Recorder
+from .recovery import Recovery, Unknown
 from .replacements import replacement_of
 from .tensors import NO_MEMORY, StandIn, is_computed, subclass_refusal, tensors_in
 from .threads import replaced, suspended
@@ -23,6 +24,10 @@ from .virtual.routing import Router
 _Tensor: Any = torch.Tensor
 _BACKWARD = f"`backward()` belongs to the step: use torch.autograd.grad, or {WHOLE_STEP}"
 NO_RETAINED_GRAD = "a tensor from outside would get no `.grad` here: use torch.autograd.grad"
+_READS_MEMORY = (
+    "calls a function that reads a tensor's memory, as SobolEngine does: call it between steps, "
+    "and pass its value"
+)
 _BACKWARDS = {_Tensor.backward, torch.autograd.backward}
 _REGISTER_HOOK = {_Tensor.register_hook, _Tensor.register_post_accumulate_grad_hook}
 _GET_GRAD = {_Tensor.grad.__get__, _Tensor._grad.__get__}
@@ -62,6 +67,9 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         self._values, self._problems, self._backward = values, problems, backward
         self._guesses, self._checkpoints = recorder.guesses, recorder.checkpoints
         self._kernels = recorder.kernels
+        self.recovery = Recovery(problems, values)
+        # How many calls are under way. Only the outermost is the user's.
+        self._depth = 0
         self.derivatives = Derivatives(values, recorder.functions, backward)
         self.variables = OuterVariables(values)
         # What each backward pass so far has started from.
@@ -77,7 +85,23 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs = kwargs or {}
+        if Unknown in types and (args := self.recovery.operands_for(function, args)) is None:
+            return self.recovery.unknown
+        self._depth += 1
+        try:
+            return self._intercept(function, args, kwargs or {})
+        except RuntimeError as error:
+            if self._depth > 1:
+                raise
+            if "its data is not allocated yet" in str(error):
+                return self.recovery.result_after(self._problems.error(_READS_MEMORY))
+            if not isinstance(error, TraceError):
+                raise
+            return self.recovery.result_after(error)
+        finally:
+            self._depth -= 1
+
+    def _intercept(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         for tensor in (tensors := tensors_in((args, kwargs))):
             if not (is_computed(tensor) or id(tensor) in self.inspected):
                 self._inspect(tensor)

@@ -110,6 +110,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 self._has_written_outside = False
                 if self.checkpoints.is_open():
                     self.checkpoints.note_update(op, args, kwargs)
+            elif self.checkpoints.is_open() and not (self._decomposing or op.is_view):
+                self.checkpoints.note_read((args, kwargs))
             return results
 
     def _record(self, op: Op, args: Any, kwargs: Kwargs) -> Any:

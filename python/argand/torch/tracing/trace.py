@@ -16,7 +16,7 @@ from .autograd_graph import check_saved_tensors, leaves_behind, nodes_behind
 from .backward import Backward
 from .configuration import configure_pytorch
 from .interception import Interceptor
-from .problems import Problems, TraceError
+from .problems import Problems
 from .recorder import FLAG_KEYS, Recorder
 from .values import Values
 
@@ -57,7 +57,7 @@ class Trace:
         self.pauses, self.control = self._recorder.pauses, self._recorder.control
         self.called = self._recorder.kernels.called
         self.is_in_checkpoint = self._recorder.checkpoints.is_open
-        self.inspected = self._interceptor.inspected
+        self.inspected, self.recovery = self._interceptor.inspected, self._interceptor.recovery
         self.variable_pairs = self._interceptor.variables.pairs
         self.sparse = self._interceptor.router.sparse.outer
         self.taken_for_leaves = self._interceptor.taken_for_leaves
@@ -90,9 +90,7 @@ class Trace:
         if error is None:
             self.values.check_overlaps()
         self.values.check_detached_bases()
-        # After a problem the code ran on made-up values, which may be what it then failed on.
-        if self.problems and (error is None or isinstance(error, Exception)):
-            raise self.problems.error() from (None if isinstance(error, TraceError) else error)
+        self.problems.raise_if_any(error)
 
     def value_of(self, tensor: torch.Tensor) -> g.Tensor:
         """The graph value of a result, within the block or after it."""

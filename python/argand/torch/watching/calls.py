@@ -26,12 +26,13 @@ import torch
 from argand.torch import _live
 from argand.torch._guards import ABSENT
 from argand.torch._live import Live
-from argand.torch.tracing.problems import user_line
+from argand.torch.tracing.problems import is_called_by_user, user_line
+from argand.torch.tracing.recovery import Unknown
 from argand.torch.tracing.tensors import TracedTensor
 
+from .concurrency import MEETS_A_THREAD, meets_a_thread
 from .draws import Draws, generator_of, makes_generator
-from .indexing import UNCHANGED, Indexing
-from .invoking import invoke, map_nested
+from .invoking import UNCHANGED, invoke, map_nested
 from .kinds import (
     ATOMS,
     CONTAINERS,
@@ -46,6 +47,7 @@ from .kinds import (
     proxied,
 )
 from .ledger import Ledger
+from .logs import Logs, is_statistic
 from .objects import Depth, Objects
 from .outputs import Deferred, for_later, is_output
 from .pytorch_calls import PyTorchCalls
@@ -96,6 +98,11 @@ def _is_among(function: Any, table: Any) -> bool:
     return (is_plain or is_a(function, types.WrapperDescriptorType)) and function in table
 
 
+def _is_taped_whole(function: Any) -> bool:
+    """These are pure, and their Python would look too closely at a live value."""
+    return function is json.dumps or is_statistic(function)
+
+
 def _pinned_in_place(value: Any, depth: int | None) -> Any:
     """Lists and dicts stay the same objects, since C may go on to change them."""
     if type(value) not in (tuple, list, dict) or depth == 0:
@@ -134,27 +141,29 @@ class Calls:
         pytorch: PyTorchCalls,
         readings: Readings,
         draws: Draws,
-        indexing: Indexing,
+        logs: Logs,
         deferred: list[Deferred],
     ) -> None:
         self._ledger, self._objects, self._pytorch = ledger, objects, pytorch
-        self._readings, self._draws, self._indexing = readings, draws, indexing
+        self._readings, self._draws, self._logs = readings, draws, logs
         self._deferred = deferred
         # The cells that the code has made, by their ids.
         self.own_cells: dict[int, types.CellType] = {}
 
     def replacement_for(self, callee: Any, operands: Sequence[Any]) -> Function | None:
         """What to call in its place, if the call needs looking after."""
+        if type(callee) is Unknown:
+            return None
         if type(callee) is _live.Method:
             self._objects.use(tuple(operands), Depth.NESTED_ELEMENTS)
             return None
         if generator_of(callee, operands) is not None or makes_generator(callee):
-            return functools.partial(self._call, callee)
+            return self._looking_after(callee)
         function = self._target_of(callee)
         if id(function) in self._ledger.settled:
             return None
-        if is_a(function, Wrapper):
-            return functools.partial(self._call, callee)
+        if is_a(function, Wrapper) or meets_a_thread(function):
+            return self._looking_after(callee)
         if _is_among(function, _READ_THEIR_FRAME) or (function is vars and not operands):
             self._objects.use(tuple(operands), Depth.NESTED_ELEMENTS)
             return None
@@ -162,7 +171,9 @@ class Calls:
             return _is_instance
         if _is_among(function, _INERT) or (function is type and len(operands) != 1):
             return None
-        if not (is_output(function) or function is json.dumps or self._pytorch.has_rule(function)):
+        if not (
+            is_output(function) or _is_taped_whole(function) or self._pytorch.has_rule(function)
+        ):
             if self._is_followed(function):
                 if self._ledger.is_outer(function):
                     self._ledger.settled[id(function)] = function
@@ -171,7 +182,10 @@ class Calls:
             are_plain = all(type(x) in ATOMS or is_a(x, torch.Tensor) for x in operands)
             if are_plain and self._pytorch.is_operation(function, operands):
                 return None
-        return functools.partial(self._call, callee)
+        return self._looking_after(callee)
+
+    def _looking_after(self, callee: Any) -> Function:
+        return functools.partial(self._objects.recovery.attempt, self._call, callee)
 
     def _target_of(self, callee: Any) -> Any:
         while type(callee) in (types.MethodType, functools.partial, staticmethod):
@@ -220,9 +234,13 @@ class Calls:
         if type(function) in (types.MethodType, staticmethod):
             bound = [function.__self__] if type(function) is types.MethodType else []
             return self._call(function.__func__, *bound, *args, **kwargs)
+        if meets_a_thread(function):
+            raise self._objects.refuse(MEETS_A_THREAD)
         if is_output(function):
             return self._defer(for_later(function, args, self._objects), args, kwargs)
-        if function is json.dumps:
+        if (figure := self._logs.call(function, args, kwargs)) is not UNCHANGED:
+            return figure
+        if _is_taped_whole(function):
             self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS)
             is_live = _live.can_be_taped(args, kwargs)
             return (_live.call if is_live else invoke)(function, args, kwargs)
@@ -273,6 +291,8 @@ class Calls:
                 f"calls {module.lstrip('_')}.{name}, whose result or effect a compiled step would "
                 "not repeat: call it between steps, and pass its value in the batch"
             )
+        if module == "_thread" and name == "acquire" and not (args or kwargs):
+            return self._objects.recovery.acquire(receiver)
         if module in ("math", "cmath") or _is_among(function, (float, int, complex)):
             args = tuple(map(self._readings.number, args))
         is_text = _is_among(function, _TEXT) or (is_a(receiver, str) and name in ("format", "join"))
@@ -416,7 +436,7 @@ class Calls:
         return function(subject)
 
     def _measure(self, function: Function, value: Any = False) -> Any:
-        if function is len and (length := self._indexing.length(value)) is not UNCHANGED:
+        if function is len and (length := self._logs.length(value)) is not UNCHANGED:
             return length
         if not _live.is_data(value):
             self._objects.read_size(value := _live.pin(value), only_emptiness=function is bool)
@@ -434,6 +454,9 @@ class Calls:
     def _id(self, function: Function, value: Any) -> Any:
         if _live.is_array(value):
             return _live.apply(id, value)
+        # A library's own memo, such as that of `deepcopy`, ends with the call.
+        if is_a(value, torch.Tensor) and is_called_by_user():
+            return self._objects.batch.identity_of(value)
         return id(value)
 
     def _compare_identity(self, function: Function, a: Any, b: Any) -> Any:

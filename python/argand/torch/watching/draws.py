@@ -140,8 +140,9 @@ class Draws:
         self._objects.use(x, Depth.ELEMENTS)
         position = self._step(generator, order, (len(x),), {})
         old = x.copy()
+        are_alike = type(x) is list and {*map(type, x)} in ({int}, {float})
         for i, source in enumerate(_live.result_at(self._tape, position, "a shuffle")):
-            x[i] = old[_live.pin(source)]
+            x[i] = _live.apply(old.__getitem__, source) if are_alike else old[_live.pin(source)]
 
     def _step(self, generator: Any, function: Function, args: Any, kwargs: Any) -> int:
         if self._values.is_in_body:

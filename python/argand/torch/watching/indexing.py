@@ -1,7 +1,8 @@
-"""Items that live values choose, and the end of a list that grows. Neither needs a new trace."""
+"""Items that live values choose, which need no new trace."""
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -12,18 +13,18 @@ from argand.torch._guards import ABSENT
 from argand.torch.arguments.variables import is_number
 from argand.torch.tracing import Trace
 from argand.torch.tracing.aliases import Memory
+from argand.torch.tracing.tensors import tensors_in
 from argand.torch.tracing.threads import suspended
 
+from .invoking import UNCHANGED, map_nested
 from .kinds import CONTAINERS, elements_of, is_a
 from .ledger import Ledger
+from .logs import Logs
 from .objects import Depth, Objects
 from .tables import Tables
 
-# What these methods give if they leave the matter to Python.
-UNCHANGED: Any = object()
-
-
-_BASIC = (int, numpy.int64, numpy.int32, type(None), type(...))
+_INTEGERS = (int, numpy.int64, numpy.int32)
+_BASIC = (*_INTEGERS, type(None), type(...))
 
 
 def _parts(key: Any) -> list[Any]:
@@ -43,10 +44,33 @@ def _is_live(key: Any) -> bool:
     return any(map(_live.is_data, parts)) and not any(map(_live.is_late, parts))
 
 
+def _are_live_integers(values: Sequence[Any]) -> bool:
+    return all(x.__class__ in _INTEGERS for x in values) and _is_live(tuple(values))
+
+
+def _as_indices(*indices: int) -> torch.Tensor:
+    return torch.tensor(indices, device="cpu")
+
+
+def _rolled(length: int, shift: int) -> torch.Tensor:
+    return torch.arange(length, device="cpu").roll(shift)
+
+
 def _positions(length: int, key: Any) -> torch.Tensor:
     chosen = range(length)[key]
     chosen = chosen if isinstance(chosen, range) else range(chosen, chosen + 1)
     return torch.arange(len(chosen), device="cpu") * chosen.step + chosen.start
+
+
+def _positions_in_graph(length: int, key: Any, device: torch.device) -> torch.Tensor | None:
+    """Only their count is guessed, and that they lie within the axis."""
+    start, stop, step = _parts(key) if type(key) is slice else (key, key + 1, None)
+    if not (_live.is_late(start) and step is None and stop is not None):
+        return None
+    if not 0 <= start <= stop <= length:
+        return None
+    offsets = torch.arange(_live.pin(stop - start) if type(key) is slice else 1, device=device)
+    return offsets + _live.as_tensor(start, [offsets])
 
 
 def _store(form: Any, array: Any, value: Any, *parts: Any) -> None:
@@ -68,9 +92,15 @@ def pinned(key: Any) -> Any:
 
 class Indexing:
     def __init__(
-        self, ledger: Ledger, objects: Objects, trace: Trace, tables: Tables, is_export: bool
+        self,
+        ledger: Ledger,
+        objects: Objects,
+        trace: Trace,
+        tables: Tables,
+        logs: Logs,
+        is_export: bool,
     ) -> None:
-        self._tables = tables
+        self._tables, self._logs, self._guesses = tables, logs, trace.guesses
         self._ledger, self._objects, self._values = ledger, objects, trace.values
         self._tape, self._is_export = objects.batch.tape, is_export
         # The memories of copies that stand for views, and of their bases, with their writes then.
@@ -84,8 +114,12 @@ class Indexing:
         if _live.is_data(container) and not is_a(key, torch.Tensor):
             self._objects.use(key, Depth.NESTED_ELEMENTS)
             return self._on_tape(operator.getitem, container, key)
+        if is_a(container, torch.Tensor) and type(key) is list and _are_live_integers(key):
+            return container[self._input(_as_indices, *key)]
+        if is_a(container, torch.Tensor) and self._is_moving(key):
+            return self._view_at(container, key)
         if not _is_live(key):
-            return self._read_end(container, key)
+            return self._logs.read(container, key)
         if is_a(container, torch.Tensor):
             return self._read_tensor(container, key)
         if type(container) is numpy.ndarray and self._ledger.is_outer(container):
@@ -150,15 +184,33 @@ class Indexing:
         self._objects.use(container, Depth.ELEMENTS)
         return _live.apply(frozenset(elements).__contains__, key)
 
-    def length(self, container: Any) -> Any:
-        if (
-            self._is_export
-            or type(container) is not list
-            or (added := self._ledger.growth_of(container)) is None
-        ):
+    def roll(self, input: torch.Tensor, shifts: Any, dims: Any = None) -> Any:
+        shifts, axes = ([*x] if is_a(x, (tuple, list)) else [x] for x in (shifts, dims))
+        is_plain = input.dim() and len(shifts) == len(axes) and not self._is_export
+        if not (is_plain and _are_live_integers(shifts)):
             return UNCHANGED
-        label = f"len({self._ledger.label_of(container)})"
-        return self._before(container, len, added, label) + len(added)
+        result = input.flatten() if dims is None else input
+        for shift, axis in zip(shifts, [0] if dims is None else map(_live.pin, axes), strict=True):
+            positions = self._input(_rolled, result.shape[axis], shift)
+            result = result.index_select(axis, positions.to(input.device))
+        return result.view(input.shape)
+
+    def grid(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """As in `torch.linspace(0, t, 100)`. Each call makes it on the host."""
+        operands = (*args, *kwargs.values())
+        floats = [x for x in operands if _live.is_data(x) and issubclass(x.__class__, float)]
+        if self._is_export or not _is_live(tuple(floats)) or tensors_in(operands):
+            return UNCHANGED
+        given = map_nested(
+            lambda x: x if any(x is y for y in floats) else _live.pin(x), (args, kwargs)
+        )
+        args, kwargs = map_nested(lambda x: 1.0 if type(x) is _live.Live else x, given)
+        like = function(*args, **kwargs)
+        options = {"dtype": like.dtype, "device": "cpu", "requires_grad": False}
+        with suspended():
+            position = _live.step_on(self._tape, function, given[0], given[1] | options)
+        grid = self._objects.batch.input_at(position, "grid")
+        return grid.to(like.device, copy=True).requires_grad_(like.requires_grad)
 
     def needs_plain_values(self) -> bool:
         """At the end: whether the code could tell that its indices and keys were live."""
@@ -173,37 +225,15 @@ class Indexing:
 
         return _live.call(call, (container, *parts, *more), {})
 
-    def _read_end(self, container: Any, key: Any) -> Any:
-        """As in `losses[-100:]`."""
-        start, stop, step = _parts(key) if type(key) is slice else (key, None, None)
-        is_end = type(start) is int and start < 0 and (stop, step) == (None, None)
-        added = self._ledger.growth_of(container) if is_end and type(container) is list else None
-        if added is None:
-            return UNCHANGED
-        if -start <= len(added):
-            return added[key]
-        older = operator.itemgetter(slice(start + len(added), None))
-        if not all(map(is_number, older(container[: len(container) - len(added)]))):
-            return UNCHANGED
-        end = self._before(container, older, added, self._ledger.label_of(container)) + added
-        return end[key]
-
-    def _before(self, container: list[Any], function: Any, added: list[Any], label: str) -> Any:
-        """A function of the list as each call finds it."""
-        self._ledger.note_identity(container)
-        del container[len(container) - len(added) :]
-        try:
-            position = self._tape.step(functools.partial(function, container), [])
-        finally:
-            container += added
-        return _live.result_at(self._tape, position, label)
-
     def _read_tensor(self, tensor: torch.Tensor, key: Any) -> Any:
         keys = key if type(key) is tuple else (key,)
         if all(_live.is_array(x) and x.dtype.kind == "i" for x in _parts(key) if _live.is_open(x)):
             return tensor[
                 tuple([self._input(torch.tensor, x) if _live.is_open(x) else x for x in keys])
             ]
+        return self._view_at(tensor, key)
+
+    def _view_at(self, tensor: torch.Tensor, key: Any) -> Any:
         if (found := self._chosen(tensor, key)) is None:
             return UNCHANGED
         view, axis, positions, is_item = found
@@ -217,14 +247,11 @@ class Indexing:
         """For a key with one live integer or slice: the view that the rest of it selects, an axis
         of that, the positions along it, and whether the axis goes."""
         keys = list(key) if type(key) is tuple else [key]
-        live = [i for i, each in enumerate(keys) if _is_live(each)]
+        live = [i for i, each in enumerate(keys) if any(map(_live.is_data, _parts(each)))]
         is_basic = all(x.__class__ in _BASIC for x in _parts(key))
-        if (
-            len(live) != 1
-            or not is_basic
-            or self._is_export
-            or any(map(_live.is_late, _parts(key)))
-        ):
+        if len(live) != 1 or not is_basic or self._is_export:
+            return None
+        if not (_is_live(key) or self._is_moving(key)):
             return None
         chosen, keys[live[0]] = keys[live[0]], slice(None)
         view, before, after = tensor[tuple(keys)], keys[: live[0]], keys[live[0] + 1 :]
@@ -233,10 +260,18 @@ class Indexing:
         else:
             axis = sum(not is_number(x) for x in before)
         form, length = _with_parts(chosen, iter([None] * 3)), view.shape[axis]
-        positions = self._input(
-            lambda *p: _positions(length, _with_parts(form, iter(p))), *_parts(chosen)
-        )
+        if _is_live(chosen):
+            positions = self._input(
+                lambda *p: _positions(length, _with_parts(form, iter(p))), *_parts(chosen)
+            )
+        elif (positions := _positions_in_graph(length, chosen, tensor.device)) is None:
+            return None
         return view, axis, positions.to(tensor.device), type(chosen) is not slice
+
+    def _is_moving(self, key: Any) -> bool:
+        """Whether it comes from a tensor's value, as a queue's pointer does, and some such value
+        has changed. Until then a guess serves better, since it gives a plain view."""
+        return bool(self._guesses.answers) and any(map(_live.is_late, _parts(key)))
 
     def _input(self, function: Any, *operands: Any) -> torch.Tensor:
         with suspended():

@@ -5,6 +5,9 @@ from typing import Any
 
 Function = Callable[..., Any]
 
+# What a rule gives if it leaves the matter to Python.
+UNCHANGED: Any = object()
+
 
 def invoke(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A call on behalf of watched code. The Observer knows this function's frames."""

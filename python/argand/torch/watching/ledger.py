@@ -65,9 +65,13 @@ class _Watched:
     container: Any
     before: Any
     line: tuple[str, int]
-    written: dict[Any, Item] = field(default_factory=dict)
+    # The line of the last write to each key.
+    written: dict[Any, tuple[str, int]] = field(default_factory=dict)
     appended: list[Any] = field(default_factory=list)
     is_read_whole: bool = False
+
+    def line_of(self, key: Any) -> tuple[str, int]:
+        return self.written.get(key, self.line)
 
 
 class Changeable(NamedTuple):
@@ -218,7 +222,9 @@ class Ledger:
 
     def read_size(self, container: Any, only_emptiness: bool = False) -> None:
         label = self.label_of(container)
-        if id(container) in self._watched and not self._keeps_its_size(container):
+        if only_emptiness and self.growth_of(container):
+            self.note_identity(container)
+        elif id(container) in self._watched and not self._keeps_its_size(container):
             self.read_contents(container)
         elif only_emptiness:
             self.read(GuardKind.EMPTINESS, container, None, label)
@@ -265,7 +271,7 @@ class Ledger:
         self._note_checkpoint(container, key)
         if watched.appended:
             self.read_contents(container)
-        watched.written.setdefault(key, self._item(container, key))
+        watched.written[key] = user_line()
 
     def write_attribute(self, subject: Any, name: str, label: str) -> None:
         self._note_checkpoint(subject, name)
@@ -285,9 +291,14 @@ class Ledger:
     def growth_of(self, container: Any) -> list[Any] | None:
         """What has been appended, if the list is known to grow and has changed in no other way."""
         if (watched := self._watched.get(id(container))) is None:
-            return [] if id(container) in self.growing and self.is_outer(container) else None
+            may_grow = id(container) in self.growing or type(container) is collections.deque
+            return [] if may_grow and self.is_outer(container) else None
         is_only_appended = watched.appended and not (watched.is_read_whole or watched.written)
         return list(watched.appended) if is_only_appended else None
+
+    def before(self, container: Any) -> Any:
+        """Its elements before the first write."""
+        return self._watched[id(container)].before
 
     def is_recomputed(self, place: Place) -> bool:
         """Whether it was written in a checkpoint, which eager's backward pass runs again."""
@@ -410,7 +421,7 @@ class Ledger:
                 pairs = ((key, old, now[key]) for key, old in entries_of(before))
                 changed = (each for each in pairs if not _runtime.is_same(*each[1:]))
                 return [
-                    Change(self._item(container, key), old, new, True, watched.line)
+                    Change(self._item(container, key), old, new, True, watched.line_of(key))
                     for key, old, new in changed
                 ]
             if watched.is_read_whole:
@@ -418,11 +429,11 @@ class Ledger:
             tail = Tail(container, None, whole.label)
             return [Change(tail, [], watched.appended, False, watched.line)]
         changes = []
-        for key, place in watched.written.items():
-            old = _runtime.observe(GuardKind.ITEM, before, key)
+        for key, line in watched.written.items():
+            place, old = self._item(container, key), _runtime.observe(GuardKind.ITEM, before, key)
             keys = _spellings(container, key)
             was_read = any((GuardKind.ITEM, id(container), k) in self._reads for k in keys)
-            changes.append(Change(place, old, place.get(), was_read, watched.line))
+            changes.append(Change(place, old, place.get(), was_read, line))
             place.put(old)
         return changes
 

@@ -79,6 +79,8 @@ class Batch(Protocol):
 
     def are_same(self, a: torch.Tensor, b: torch.Tensor) -> bool: ...
 
+    def identity_of(self, tensor: torch.Tensor) -> Any: ...
+
     def is_key_of(self, table: Any, tensor: torch.Tensor) -> bool: ...
 
 
@@ -94,8 +96,8 @@ def _bytes_in(buffer: Any) -> tuple[Any, ...]:
 
 class Objects:
     def __init__(self, ledger: Ledger, trace: Trace, batch: Batch) -> None:
-        self._ledger, self._problems, self.batch = ledger, trace.problems, batch
-        self.copies = ArrayCopies(trace)
+        self._ledger, self.problems, self.batch = ledger, trace.problems, batch
+        self.copies, self.recovery = ArrayCopies(trace), trace.recovery
         # The tracer sees what is done to these attributes of a tensor.
         self._traced = ("data", "requires_grad", *(("grad", "_grad") if trace.backward else ()))
         self._looked_up: dict[tuple[type, str], Any] = {}
@@ -111,7 +113,7 @@ class Objects:
         return self._native_bases[cls]
 
     def refuse(self, what: str) -> Exception:
-        return self._problems.error(what)
+        return self.problems.error(what)
 
     def forbid(self, subject: Any, what: str, attribute: str | None = None) -> None:
         """From here on, reading it is refused, or only that one attribute."""
@@ -292,7 +294,7 @@ class Objects:
                     buffer[...] = numpy.frombuffer(before[-1], buffer.dtype).reshape(before[0])
                 else:
                     memoryview(buffer).cast("B")[:] = before[-1]
-                self._problems.add(
+                self.problems.add(
                     f"changes the array '{label}', which a compiled step would not repeat: "
                     "change it between calls, change a copy, or keep it in a tensor",
                     line,

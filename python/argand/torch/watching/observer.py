@@ -25,10 +25,11 @@ from .bodies import BodyWatcher
 from .bytecode import Instruction, instructions_of
 from .calls import Calls
 from .draws import Draws
-from .indexing import UNCHANGED, Indexing, pinned
-from .invoking import UNSEEN, invoke, map_nested
+from .indexing import Indexing, pinned
+from .invoking import UNCHANGED, UNSEEN, invoke, map_nested
 from .kinds import ATOMS, CONTAINERS, Code, code_in, is_a, is_within
 from .ledger import Ledger
+from .logs import Logs
 from .objects import Batch, Depth, Objects
 from .outputs import Deferred
 from .pytorch_calls import PyTorchCalls
@@ -44,6 +45,9 @@ _IMPORTING = ("importlib._bootstrap", "_frozen_importlib")
 
 # An operator on these alone is arithmetic, or an operation that the tracer sees.
 _INERT_OPERANDS = {int, float, TracedTensor}
+
+_TAKE_ANY_OBJECT = {"iterate", "read_attribute", "write_attribute", "read_item", "write_item"}
+_TAKE_ANY_OBJECT |= {"contains", "operate", "test", "call_unpacking"}
 
 _WRITES_TO_VIEW = "writes to an array that shares a tensor's or a table's memory: write to a copy"
 
@@ -93,15 +97,18 @@ class Observer:
         draws = Draws(ledger, self._objects, trace, is_export)
         self.deferred: list[Deferred] = []
         tables = Tables(ledger, self._objects, self.deferred)
-        self._indexing = Indexing(ledger, self._objects, trace, tables, is_export)
-        self.pytorch = PyTorchCalls(ledger, self._objects, trace, self._readings, draws)
+        logs = Logs(ledger, batch.tape, is_export)
+        self._indexing = Indexing(ledger, self._objects, trace, tables, logs, is_export)
+        self.pytorch = PyTorchCalls(
+            ledger, self._objects, trace, self._readings, draws, self._indexing
+        )
         self.calls = Calls(
             ledger,
             self._objects,
             self.pytorch,
             self._readings,
             draws,
-            self._indexing,
+            logs,
             self.deferred,
         )
         # Whether C has turned a Live away, which the code may then have caught.
@@ -124,7 +131,7 @@ class Observer:
         self._control.watch = BodyWatcher(
             self._ledger, self._own_cells, self.deferred, self._problems
         )
-        self._pauses.follower = self._enter
+        self._pauses.follower, self._objects.recovery.is_possible = self._enter, True
         sys.settrace(self._pauses.follower)
         try:
             yield
@@ -150,6 +157,16 @@ class Observer:
                 self._problems.add(_WRITES_TO_VIEW, line_of(error))
             else:
                 self.has_rejected_live = True
+
+    def go_on_after(self, error: TraceError, site: _Site, method: str) -> None:
+        """The instruction runs on something that takes any use, if it can."""
+        if method not in _TAKE_ANY_OBJECT:
+            raise error
+        unknown = self._objects.recovery.result_after(error)
+        for position, operand in enumerate(site.operands()):
+            is_keywords = method == "call_unpacking" and type(operand) is dict
+            if operand is not frames.EMPTY and not is_keywords:
+                site.replace(position, unknown)
 
     def _check_context(self, before: contextvars.Context) -> None:
         for variable, value in contextvars.copy_context().items():
@@ -391,7 +408,11 @@ class _Follower:
                 bits = self._stack[instruction.span]
                 if (key := (instruction, self._scope, *bits)) not in self._settled:
                     site = _Site(frame, self._stack, instruction)
-                    is_settled = getattr(self._observer, instruction.method)(site)
+                    try:
+                        is_settled = getattr(self._observer, instruction.method)(site)
+                    except TraceError as error:
+                        self._observer.go_on_after(error, site, instruction.method)
+                        return self
                     if is_settled and bits == self._stack[instruction.span]:
                         self._settled[key] = site.operands()
                     self._giving = None if site.result is frames.EMPTY else site

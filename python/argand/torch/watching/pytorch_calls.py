@@ -22,7 +22,8 @@ from argand.torch.tracing.threads import suspended
 
 from . import scalars
 from .draws import Draws
-from .invoking import invoke, map_nested, run_unseen
+from .indexing import Indexing
+from .invoking import UNCHANGED, invoke, map_nested, run_unseen
 from .kinds import Code, code_in, is_a, is_within, package_of
 from .ledger import Ledger
 from .objects import Depth, Objects
@@ -33,6 +34,7 @@ Function = Callable[..., Any]
 
 # The position of the nested lists that these read, with no operation for any tensor inside.
 _CONSTRUCTORS = {"tensor": 0, "as_tensor": 0, "asarray": 0, "new_tensor": 1, "new": 1}
+_GRIDS = (torch.linspace, torch.logspace, torch.fft.fftfreq, torch.fft.rfftfreq)
 # These give their arguments to the user's own functions.
 _PASS_ON = (
     *("torch.autograd.function.", "torch._functorch.", "torch.utils.", "torch._compile."),
@@ -40,6 +42,8 @@ _PASS_ON = (
 )
 
 _DRAWS = "the generator's state is not followed: seed it, or fork it, around the call of the step"
+_READS_FILE = "a file is not read again on each call: pass its contents in the batch"
+_SAVES = "a compiled step writes no file: return the values, and save them after the call"
 _REFUSED: dict[Any, str] = {
     **dict.fromkeys((torch.manual_seed, torch.seed, torch.random.fork_rng), _DRAWS),
     **dict.fromkeys((torch.get_rng_state, torch.set_rng_state, torch.initial_seed), _DRAWS),
@@ -49,8 +53,11 @@ _REFUSED: dict[Any, str] = {
     **dict.fromkeys(
         (torch.Tensor.untyped_storage, torch.Tensor.storage, torch.Tensor.data_ptr), NO_MEMORY
     ),
-    torch.from_file: "a file is not read again on each call: pass its contents in the batch",
+    **dict.fromkeys((torch.from_file, torch._C.PyTorchFileReader), _READS_FILE),
+    torch._C.PyTorchFileWriter: _SAVES,
 }
+# By their names in any of PyTorch's modules. Its C code opens the file, unseen.
+_WITH_FILES = {"load": _READS_FILE, "save": _SAVES}
 # Importing PyTorch's compiler wraps some of them.
 _REFUSED = {inspect.unwrap(function): reason for function, reason in _REFUSED.items()}
 _WITH_RULES = {*_REFUSED, torch.Tensor._make_subclass, torch.Tensor.as_subclass}
@@ -77,11 +84,11 @@ _NOT_SETTINGS = {
 
 
 def _reason_against(function: Any) -> str | None:
-    if (
-        getattr(function, "__module__", None) == "torch.cuda.memory"
-        and function is not torch.cuda.empty_cache
-    ):
+    module = getattr(function, "__module__", None)
+    if module == "torch.cuda.memory" and function is not torch.cuda.empty_cache:
         return "the step's own use of memory comes later: call it between steps"
+    if package_of(module) == "torch" and getattr(function, "__name__", "") in _WITH_FILES:
+        return _WITH_FILES[function.__name__]
     return _REFUSED.get(inspect.unwrap(function) if hasattr(function, "__globals__") else function)
 
 
@@ -111,10 +118,16 @@ def _assemble(value: Any, like: torch.Tensor) -> torch.Tensor:
 
 class PyTorchCalls:
     def __init__(
-        self, ledger: Ledger, objects: Objects, trace: Trace, readings: Readings, draws: Draws
+        self,
+        ledger: Ledger,
+        objects: Objects,
+        trace: Trace,
+        readings: Readings,
+        draws: Draws,
+        indexing: Indexing,
     ) -> None:
         self._ledger, self._objects, self._trace = ledger, objects, trace
-        self._readings, self._draws = readings, draws
+        self._readings, self._draws, self._indexing = readings, draws, indexing
         # Those that the code has set, each with its first value and the line.
         self._settings: dict[str, tuple[Any, tuple[str, int]]] = {}
         self.scripts = Scripts(ledger, objects)
@@ -126,7 +139,10 @@ class PyTorchCalls:
         if is_script(function):
             return True
         if is_a(function, type):
-            return type(function).__name__ == "tensortype" or function is torch.Tensor
+            is_tensor = type(function).__name__ == "tensortype" or function is torch.Tensor
+            return is_tensor or (
+                type(function).__name__ == "pybind11_type" and function in _REFUSED
+            )
         if is_a(function, types.FunctionType):
             return _reason_against(function) is not None
         kinds = types.BuiltinFunctionType, types.MethodDescriptorType
@@ -168,6 +184,8 @@ class PyTorchCalls:
         self._objects.use((args, kwargs), Depth.NESTED_ELEMENTS, is_trusted=True)
         if not (is_a(function, (types.FunctionType, type)) or tensors_in((args, kwargs))):
             self._note_setting(function, name, args, kwargs)
+        if (found := self._with_live_places(function, args, kwargs)) is not UNCHANGED:
+            return found
         if lists.is_foreach(function):
             return lists.for_each(function, args, kwargs, self.call)
         if name.startswith("_fused_") and function in fused.FUSED:
@@ -212,6 +230,12 @@ class PyTorchCalls:
             if get() != before:
                 put(before)
                 self._trace.problems.add(_CHANGES_SETTING.format(name), line)
+
+    def _with_live_places(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function is torch.roll or function is torch.Tensor.roll:
+            return self._indexing.roll(*args, **kwargs)
+        is_grid = any(function is each for each in _GRIDS)
+        return self._indexing.grid(function, args, kwargs) if is_grid else UNCHANGED
 
     def _note_setting(self, function: Any, name: str, args: Any, kwargs: Any) -> None:
         if name.lstrip("_").startswith("set_") and name.lstrip("_") not in _TEMPORARY_SETTINGS:

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from argand.torch import _live
 from argand.torch._live import Live
@@ -45,6 +46,8 @@ def with_tensors(function: Function, name: str, args: Any, kwargs: dict[str, Any
         return _fill, (function, _FILLS[name], args, kwargs), {}
     if name in _FILLS and type(kwargs.get("fill_value")) is Live:
         return with_tensors(function, name, (*args, kwargs.pop("fill_value")), kwargs)
+    if function is F.batch_norm and len(args) == 8 and _live.is_open(args[6]):
+        return _batch_norm, args, kwargs
     if name.rstrip("_") in _SCALED:
         args, kwargs = _scaled(name, list(args), dict(kwargs))
     if name.strip("_") in _TAKE_TENSORS:
@@ -119,3 +122,18 @@ def _fill(function: Function, position: int, args: Any, kwargs: dict[str, Any]) 
     ]
     result = function(*sizes, value.__class__(0), *args[position + 1 :], **kwargs)
     return result.fill_(_live.as_tensor(value, [result])).requires_grad_(flag)
+
+
+def _batch_norm(x: torch.Tensor, mean: Any, variance: Any, *rest: Any) -> Any:
+    """With a live momentum, as for a cumulative average."""
+    weight, bias, is_training, momentum, eps = rest
+    is_training, eps = _live.pin(is_training), _live.pin(eps)
+    if not is_training or mean is None or variance is None or not x.numel():
+        return F.batch_norm(x, mean, variance, weight, bias, is_training, 0.0, eps)
+    latest = torch.zeros_like(mean), torch.zeros_like(variance)
+    result = F.batch_norm(x, *latest, weight, bias, True, 1.0, eps)
+    for running, value in zip((mean, variance), latest, strict=True):
+        share = _live.as_tensor(momentum, [value])
+        # PyTorch's kernel does not tell autograd of this write either.
+        running.data.copy_((1 - share) * running.data + share * value)
+    return result

@@ -6,10 +6,12 @@ from argand import _graph as g
 
 from ..aliases import with_gradient_of
 
+NARROW = g.DType.f16, g.DType.bf16
+
 
 def widened(x: g.Tensor) -> g.Tensor:
     """16-bit floats are computed in f32, and rounded once."""
-    return g.convert(x, g.DType.f32) if x.dtype in (g.DType.f16, g.DType.bf16) else x
+    return g.convert(x, g.DType.f32) if x.dtype in NARROW else x
 
 
 def along(axis: int, size: int, rank: int) -> list[int]:

@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import torch
-from torch._decomp import decomposition_table
 
 from argand import _graph as g
 
-from ..registry import Call, decomposition, rule
+from ..registry import Call, rule
 from .checks import checks_indices, require_probabilities
 from .common import positions, widened
 
 # ATen's numbers for a loss's reduction.
-_NONE, _MEAN = 0, 1
+NONE, MEAN = 0, 1
 
 
 @dataclass
@@ -25,8 +21,8 @@ class _LogSoftmax:
 
 
 def _reduced(call: Call, losses: g.Tensor, reduction: int) -> g.Tensor:
-    if reduction != _NONE:
-        losses = g.mean(losses) if reduction == _MEAN else g.sum(losses)
+    if reduction != NONE:
+        losses = g.mean(losses) if reduction == MEAN else g.sum(losses)
     return call.cast(losses)
 
 
@@ -67,24 +63,13 @@ def _nll_loss(
         shares = shares * g.index_select(weight, 0, label)
         losses = losses * shares
     losses, total = g.select(counts, losses, 0), g.sum(shares)
-    if reduction != _NONE:
-        losses = g.sum(losses) / total if reduction == _MEAN else g.sum(losses)
+    if reduction != NONE:
+        losses = g.sum(losses) / total if reduction == MEAN else g.sum(losses)
     return [call.cast(g.reshape(losses, call.shape)), call.cast(total)]
 
 
-@decomposition("multilabel_margin_loss_forward")
-def _multilabel_margin_loss(x: torch.Tensor, target: torch.Tensor, reduction: int) -> Any:
-    """PyTorch's formula skips the labels after a row's first -1, which its kernel checks too."""
-    formula = decomposition_table[torch.ops.aten.multilabel_margin_loss_forward.default]
-    losses, is_target = formula(x, target, reduction)
-    classes = torch.arange(x.size(-1) if x.dim() else 1, device=x.device)
-    classes.index_select(0, target.masked_fill(target == -1, 0).flatten())
-    # It also gives one row's loss an axis.
-    return losses if x.dim() > 1 else losses.view(()), is_target
-
-
 @rule("mse_loss")
-def _mse_loss(call: Call, x: g.Tensor, target: g.Tensor, reduction: int = _MEAN) -> g.Tensor:
+def _mse_loss(call: Call, x: g.Tensor, target: g.Tensor, reduction: int = MEAN) -> g.Tensor:
     return _reduced(call, g.square(widened(x) - widened(target)), reduction)
 
 
@@ -94,7 +79,7 @@ def _binary_cross_entropy(
     x: g.Tensor,
     target: g.Tensor,
     weight: g.Tensor | None = None,
-    reduction: int = _MEAN,
+    reduction: int = MEAN,
 ) -> g.Tensor:
     """PyTorch bounds the logarithms and the gradient, each in its own way."""
     x, target = widened(x), widened(target)

@@ -12,9 +12,7 @@ from argand import _graph as g
 
 from ..registry import Call, Operand, rule
 from .checks import require, require_fits
-from .common import widened
-
-_NARROW = g.DType.f16, g.DType.bf16
+from .common import NARROW, widened
 
 
 def _register(names: str, function: Callable[..., g.Tensor], promotes: bool) -> None:
@@ -32,7 +30,7 @@ def _promoted(call: Call, *operands: Operand) -> list[Any]:
         return [call.cast(x) for x in operands]
     real = g.real_of(call.dtype)
     # A 0-d one stays weak in f32, where it cannot overflow.
-    weak = g.DType.f32 if real in _NARROW and call.results[0].dim() else real
+    weak = g.DType.f32 if real in NARROW and call.results[0].dim() else real
     return [
         g.convert(x, real if x.rank else weak)
         if isinstance(x, g.Tensor) and not g.is_inexact(x.dtype)
@@ -54,7 +52,7 @@ def _logical_if_bool(logical: Callable[..., Any], other: Callable[..., Any]) -> 
 def _with_wide_factor(a: Operand, b: Operand) -> list[Any]:
     """A 0-d factor, such as a loss scale, is not rounded to the 16 bits of what it multiplies."""
     tensors = [x for x in (a, b) if isinstance(x, g.Tensor)]
-    is_narrow = [x.dtype in _NARROW for x in tensors if x.rank]
+    is_narrow = [x.dtype in NARROW for x in tensors if x.rank]
     return [*map(widened, tensors)] if len(tensors) == 2 and is_narrow == [True] else [a, b]
 
 
