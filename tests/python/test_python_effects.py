@@ -302,22 +302,6 @@ def test_changes_to_the_batchs_containers_reach_the_caller() -> None:
     assert step.report().launches
 
 
-def test_a_cached_grid_is_real() -> None:
-    @functools.lru_cache
-    def grid(size: int) -> Tensor:
-        return torch.rand(size, dtype=torch.float64)
-
-    twins = Twins(loss_fn=lambda model, x, y: mse(model, x * grid(4), y))
-    twins.check(steps=2)
-    grid(4).mul_(2)
-    twins.check()
-    assert traces(twins.step) == 1
-    grid.cache_clear()
-    twins.check()
-    doubled = functools.cache(lambda x: 2 * x)
-    assert_refused(lambda: doubled(torch.ones(())), "cache would keep it")
-
-
 @pytest.mark.parametrize("read", [torch.from_numpy, torch.as_tensor, torch.tensor])
 def test_a_large_array_is_read_where_it_lies(read: Callable[[Any], Tensor]) -> None:
     points = np.random.default_rng(0).normal(size=(500, 4))

@@ -446,7 +446,7 @@ class Recording:
                 "uses a tensor that came by a way that is not followed, and may be another on the "
                 "next call: keep it in a variable or a buffer"
             )
-        is_constant = self._observer is not None and id(tensor) in self._observer.pytorch.constants
+        is_constant = self._observer is not None and self._observer.is_constant(tensor)
         held = self.held.hold(tensor, self.ledger, is_constant or bool(sparse_name))
         if self._trains_model and tensor.grad_fn is not None:
             self.trace.problems.add(

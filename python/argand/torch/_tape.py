@@ -55,6 +55,8 @@ class Tape:
         self.reads: dict[int, torch.Tensor] = {}
         # What the early values at these positions must be, and what to say if they are not.
         self.conditions: dict[int, tuple[Any, str]] = {}
+        # Asking these has an effect, so only a call that meets all the others may.
+        self.last_conditions: dict[Any, tuple[Callable[[], bool], str]] = {}
         # The positions whose values are used after the replay.
         self.wanted: set[int] = set()
         # The late numbers that may be ints on some calls, as `min(1, loss)`. They pass for floats.
@@ -209,7 +211,7 @@ class Tape:
         return self.leaf_count + len(self._constants)
 
     def is_empty(self) -> bool:
-        return not (self._constants or self.conditions)
+        return not (self._constants or self.conditions or self.last_conditions)
 
     def close(self) -> None:
         """Takes back the trace's draws, and lets go of the example."""
@@ -230,6 +232,10 @@ class Tape:
             return f"its numbers lead to another branch ({error})"
         for position, (expected, cause) in self.conditions.items():
             if values[position] is not expected and not _are_equal(values[position], expected):
+                self.rewind(values)
+                return cause
+        for holds, cause in self.last_conditions.values():
+            if not holds():
                 self.rewind(values)
                 return cause
         return values

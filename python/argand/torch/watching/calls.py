@@ -30,6 +30,7 @@ from argand.torch.tracing.problems import is_called_by_user, user_line
 from argand.torch.tracing.recovery import Unknown
 from argand.torch.tracing.tensors import TracedTensor
 
+from .caches import Caches
 from .concurrency import MEETS_A_THREAD, meets_a_thread
 from .draws import Draws, generator_of, makes_generator
 from .invoking import UNCHANGED, invoke, map_nested
@@ -142,11 +143,12 @@ class Calls:
         readings: Readings,
         draws: Draws,
         logs: Logs,
+        caches: Caches,
         deferred: list[Deferred],
     ) -> None:
         self._ledger, self._objects, self._pytorch = ledger, objects, pytorch
         self._readings, self._draws, self._logs = readings, draws, logs
-        self._deferred = deferred
+        self._caches, self._deferred = caches, deferred
         # The cells that the code has made, by their ids.
         self.own_cells: dict[int, types.CellType] = {}
 
@@ -247,7 +249,7 @@ class Calls:
         if _is_among(function, _BUILT_IN) and not kwargs:
             return _BUILT_IN[function](self, function, *args)
         if type(function) is functools._lru_cache_wrapper:
-            return self._pytorch.call_cached(function, args, kwargs)
+            return self._caches.call(function, args, kwargs)
         if is_a(function, weakref.ref) and self._ledger.is_outer(function):
             return self._read_result(function, function, None)
 

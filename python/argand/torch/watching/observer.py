@@ -23,6 +23,7 @@ from argand.torch.tracing.recorder import Recorder
 from . import frames
 from .bodies import BodyWatcher
 from .bytecode import Instruction, instructions_of
+from .caches import Caches
 from .calls import Calls
 from .draws import Draws
 from .indexing import Indexing, pinned
@@ -102,6 +103,7 @@ class Observer:
         self.pytorch = PyTorchCalls(
             ledger, self._objects, trace, self._readings, draws, self._indexing
         )
+        self._caches = Caches(ledger, self._objects, trace)
         self.calls = Calls(
             ledger,
             self._objects,
@@ -109,6 +111,7 @@ class Observer:
             self._readings,
             draws,
             logs,
+            self._caches,
             self.deferred,
         )
         # Whether C has turned a Live away, which the code may then have caught.
@@ -121,6 +124,10 @@ class Observer:
         self._kinds: dict[int, tuple[Code, CodeType]] = {}
         self._instructions: dict[int, dict[int, Instruction]] = {}
         self._own_cells = self.calls.own_cells
+
+    def is_constant(self, tensor: torch.Tensor) -> bool:
+        """Whether it is a real tensor that the code has made, as it might a constant."""
+        return id(tensor) in self.pytorch.shared_tensors or id(tensor) in self._caches.tensors
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:

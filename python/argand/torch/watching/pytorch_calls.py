@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from argand import _runtime
 from argand.torch import _live
 from argand.torch._live import Live
-from argand.torch.tracing import Trace, TracedTensor
+from argand.torch.tracing import Trace
 from argand.torch.tracing.problems import user_line
 from argand.torch.tracing.replacements import fused, lists
 from argand.torch.tracing.tensors import DTYPES, NO_MEMORY, tensors_in
@@ -23,7 +22,7 @@ from argand.torch.tracing.threads import suspended
 from . import scalars
 from .draws import Draws
 from .indexing import Indexing
-from .invoking import UNCHANGED, invoke, map_nested, run_unseen
+from .invoking import UNCHANGED, invoke, map_nested
 from .kinds import Code, code_in, is_a, is_within, package_of
 from .ledger import Ledger
 from .objects import Depth, Objects
@@ -132,8 +131,8 @@ class PyTorchCalls:
         self._settings: dict[str, tuple[Any, tuple[str, int]]] = {}
         self.scripts = Scripts(ledger, objects)
         self._shared: dict[int, torch.Tensor] = {}
-        # The ids of real tensors that the code has computed or converted, as it might a constant.
-        self.constants: set[int] = set()
+        # The ids of those tensors, which lie in an array's memory.
+        self.shared_tensors: set[int] = set()
 
     def has_rule(self, function: Any) -> bool:
         if is_script(function):
@@ -202,26 +201,6 @@ class PyTorchCalls:
         if not (passes_on or is_a(owner, torch.autograd.function.FunctionMeta)):
             args, kwargs = map_nested(_live.pin, (args, kwargs))
         return invoke(function, args, kwargs)
-
-    def call_cached(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """A function under `lru_cache` runs for real, since eager code will share its result."""
-        args, kwargs = map_nested(_live.pin, (args, kwargs))
-        if not self._ledger.is_outer(function) or function.cache_parameters()["maxsize"] == 0:
-            return invoke(function, args, kwargs)
-        name = function.__name__
-        if any(is_a(x, TracedTensor) for x in tensors_in((args, kwargs))):
-            raise self._objects.refuse(
-                f"gives a tensor to '{name}', whose cache would keep it: call `{name}.__wrapped__`"
-            )
-        call = functools.partial(function, *args, **kwargs)
-        with suspended(), _StaleReads(self._trace, self._objects, name):
-            result = run_unseen(call)
-        plain = [x for x in (*args, *kwargs.values()) if isinstance(x, (int, float, str))]
-        label = f"{name}({', '.join(map(repr, plain))})"
-        self._ledger.read_result(call, function, (args, *kwargs.items()), label)
-        self._ledger.mark(result, label)
-        self.constants.update(map(id, tensors_in(result)))
-        return result
 
     def restore_settings(self) -> None:
         """At the end. The code may change some for a while, as a framework does around a step."""
@@ -296,7 +275,7 @@ class PyTorchCalls:
             with suspended():
                 self._shared[id(array)] = torch.from_numpy(array)
             self._ledger.mark(self._shared[id(array)], label)
-            self.constants.add(id(self._shared[id(array)]))
+            self.shared_tensors.add(id(self._shared[id(array)]))
         return self._shared[id(array)]
 
     def _as_subclass(self, name: str, first: Any, second: Any, *flags: bool, **named: Any) -> Any:
@@ -333,23 +312,3 @@ def _from_numpy(array: Any) -> torch.Tensor:
 
 def _place_of(array: Any) -> tuple[Any, ...]:
     return array.ctypes.data, array.shape, array.strides, array.dtype.str
-
-
-class _StaleReads(TorchDispatchMode):  # type: ignore[misc]
-    """Real code must not read a tensor whose new value is only in the graph."""
-
-    def __init__(self, trace: Trace, objects: Objects, name: str) -> None:
-        super().__init__()
-        self._trace, self._objects, self._name = trace, objects, name
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(map(self._trace.values.has_written, tensors_in((args, kwargs)))):
-            raise self._objects.refuse(
-                f"'{self._name}' is cached, but reads a tensor that the step has computed or "
-                "changed: call it once before the step"
-            )
-        return op(*args, **(kwargs or {}))
