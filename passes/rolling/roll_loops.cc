@@ -189,6 +189,7 @@ struct RollLoops : impl::RollLoopsBase<RollLoops> {
   }
 
   static void RollWithin(mlir::Block& block) {
+    CarryListWindows(block);
     ForwardWrites(block);
     while (true) {
       ir::EraseDeadOps(block, ir::IsRequired);

@@ -21,4 +21,7 @@ void MergeRows(mlir::Block& block);
 // tensor one concat. No trip then depends on the tensor as a whole.
 void ForwardWrites(mlir::Block& block);
 
+// Where each trip joins the last few results of those before, lets it start from what they joined.
+void CarryListWindows(mlir::Block& block);
+
 }  // namespace argand::passes
