@@ -4,7 +4,7 @@
 //   a = concat(h0, ..., h23); h24 = f(a); b = concat(h1, ..., h24)
 //     =>   b = concat(a[1:], h24)
 #include "ir/gradient_flow.h"
-#include "passes/rolling/stacking.h"
+#include "passes/rolling/writes.h"
 
 namespace argand::passes {
 namespace {

@@ -11,6 +11,7 @@
 #include "passes/passes.h"
 #include "passes/rolling/roll.h"
 #include "passes/rolling/stacking.h"
+#include "passes/rolling/writes.h"
 
 namespace argand::passes {
 
@@ -190,6 +191,8 @@ struct RollLoops : impl::RollLoopsBase<RollLoops> {
 
   static void RollWithin(mlir::Block& block) {
     CarryListWindows(block);
+    CutMovingAxisFirst(block);
+    ir::EraseDeadOps(block, ir::IsRequired);
     ForwardWrites(block);
     while (true) {
       ir::EraseDeadOps(block, ir::IsRequired);

@@ -17,11 +17,4 @@ Val Stack(ir::Builder& builder, const Statements& statements, llvm::ArrayRef<mli
 // Where many neighbouring parts of a concat are rows of one tensor, takes them at once.
 void MergeRows(mlir::Block& block);
 
-// Lets reads of a tensor that is filled slice by slice go to what was written, and makes the filled
-// tensor one concat. No trip then depends on the tensor as a whole.
-void ForwardWrites(mlir::Block& block);
-
-// Where each trip joins the last few results of those before, lets it start from what they joined.
-void CarryListWindows(mlir::Block& block);
-
 }  // namespace argand::passes

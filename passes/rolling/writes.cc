@@ -3,12 +3,13 @@
 //
 //   a = concat(out[:0], x, out[1:]); b = concat(a[:1], f(a[0]), a[2:])
 //     =>   concat(x, f(x), out[2:])
+#include "passes/rolling/writes.h"
+
 #include <set>
 
 #include "ir/checkpoints.h"
 #include "ir/gradient_flow.h"
 #include "passes/rolling/contents.h"
-#include "passes/rolling/stacking.h"
 
 namespace argand::passes {
 namespace {
@@ -41,18 +42,6 @@ bool IsPartOf(mlir::Value slice, mlir::Value x, int64_t axis, int64_t start) {
   auto op = slice.getDefiningOp<ir::SliceOp>();
   if (ir::IsEmpty(slice)) return true;
   return op && op.getX() == x && op.getStarts()[axis] == start && IsStretch(op, axis);
-}
-
-// The tensor that the middle part is written into, or null.
-mlir::Value Overwritten(ir::ConcatOp concat) {
-  const mlir::OperandRange parts = concat.getParts();
-  if (parts.size() != 3) return nullptr;
-  const int64_t axis = concat.getAxis(), start = Length(parts[0], axis);
-  auto kept = parts[start > 0 ? 0 : 2].getDefiningOp<ir::SliceOp>();
-  const bool is_write = kept && kept.getX().getType() == concat.getType() &&
-                        IsPartOf(parts[0], kept.getX(), axis, 0) &&
-                        IsPartOf(parts[2], kept.getX(), axis, start + Length(parts[1], axis));
-  return is_write ? kept.getX() : mlir::Value();
 }
 
 Write AsWrite(ir::ConcatOp concat, const Ends& ends) {
@@ -97,13 +86,7 @@ std::optional<int64_t> AxisAfter(mlir::Operation* view, int64_t axis) {
     if (after[axis] == before[axis] && slice.getSteps()[axis] == 1) return axis;
     return std::nullopt;
   }
-  for (int64_t i = 0; i < std::ssize(after); ++i) {
-    if (after[i] == before[axis] &&
-        ElementCount(after.take_front(i)) == ElementCount(before.take_front(axis))) {
-      return i;
-    }
-  }
-  return std::nullopt;
+  return AxisAfterReshape(before, axis, after);
 }
 
 // Lets each read of a stretch of the concat's axis take that stretch first, so that `x[:, 0,
@@ -217,6 +200,25 @@ void Forward(const Chain& chain) {
 }
 
 }  // namespace
+
+mlir::Value Overwritten(ir::ConcatOp concat) {
+  const mlir::OperandRange parts = concat.getParts();
+  if (parts.size() != 3) return nullptr;
+  const int64_t axis = concat.getAxis(), start = Length(parts[0], axis);
+  auto kept = parts[start > 0 ? 0 : 2].getDefiningOp<ir::SliceOp>();
+  const bool is_write = kept && kept.getX().getType() == concat.getType() &&
+                        IsPartOf(parts[0], kept.getX(), axis, 0) &&
+                        IsPartOf(parts[2], kept.getX(), axis, start + Length(parts[1], axis));
+  return is_write ? kept.getX() : mlir::Value();
+}
+
+std::optional<int64_t> AxisAfterReshape(Dims from, int64_t axis, Dims to) {
+  const int64_t in_front = ElementCount(from.take_front(axis));
+  for (int64_t i = 0; i < std::ssize(to); ++i) {
+    if (to[i] == from[axis] && ElementCount(to.take_front(i)) == in_front) return i;
+  }
+  return std::nullopt;
+}
 
 void ForwardWrites(mlir::Block& block) {
   const std::vector<Chain> chains = ChainsIn(block);

@@ -1,6 +1,7 @@
 """Loops that read a sliding window of their own results are rolled, and train as in eager."""
 
 import collections
+import math
 import random
 
 import pytest
@@ -118,7 +119,7 @@ def test_what_has_left_a_list_gets_no_gradient():
     twins_for(loss_fn).check()
 
 
-def random_loss(seed):
+def random_window_loss(seed):
     """Each trip reads some windows of a tensor, and then writes into it or lengthens it."""
     chance = random.Random(seed)
     pick = chance.randint
@@ -152,6 +153,37 @@ def random_loss(seed):
     return loss_fn
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_windows_agree_with_eager(seed):
-    twins_for(random_loss(seed)).check()
+def random_box_loss(seed):
+    """Each trip reads and writes some boxes of a tensor, which move along one of its axes."""
+    chance = random.Random(seed)
+    pick, trips = chance.randint, chance.randint(9, 16)
+    shape = [pick(1, 4) for _ in range(3)]
+    shape[time := pick(0, 2)] = trips + 4
+
+    def random_box():
+        starts = [pick(0, min(size, 3) - 1) for size in shape]
+        sizes = [chance.choice([None, 1, 2]) for _ in shape]
+        return lambda t: tuple(
+            start if size is None else slice(start, start + size)
+            for axis, (first, size) in enumerate(zip(starts, sizes, strict=True))
+            for start in [first + t * (axis == time)]
+        )
+
+    moves = [(random_box(), random_box(), pick(0, 1)) for _ in range(pick(1, 3))]
+
+    def loss_fn(model, x):
+        weights = x.repeat(1, 4).flatten()[: math.prod(shape)].view(shape)
+        u = weights * model[2].bias
+        for t in range(trips):
+            for source, target, adds in moves:
+                y = (u[source(t)].sum() * model[0].bias[0] + weights[target(t)]).sin()
+                u[target(t)] = y + u[target(t)] if adds else y
+        return (u * weights).mean()
+
+    return loss_fn
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("make", [random_window_loss, random_box_loss])
+def test_a_random_loop_agrees_with_eager(make, seed):
+    twins_for(make(seed)).check()

@@ -81,6 +81,15 @@ def writes_each_row_in_parts(model, x):
 
 
 @loop
+def writes_a_field_whose_time_is_last(model, x):
+    u = x.new_zeros(ROWS, WIDTH + 2, len(x) + 1)
+    for t in range(len(x)):
+        u[:, 1:-1, t + 1] = model(u[:, 2:, t] - u[:, :-2, t], x[t])
+        u[0, 0, t + 1] += u[0, 1, t + 1]
+    return u.square().mean()
+
+
+@loop
 def logs_a_warm_up_that_is_nan(model, x):
     h, losses = x[0], []
     for row, target in zip(x, torch.cat([x[:4] * torch.nan, x[4:]]), strict=True):
