@@ -7,9 +7,6 @@
 namespace argand::passes {
 namespace {
 
-constexpr const char* kOtherConnections =
-    "its trips read earlier results in different ways, as at a position that moves";
-
 class Matcher {
  public:
   Matcher(const Statements& statements, Repeat repeat)

@@ -8,6 +8,8 @@
 
 namespace argand::passes {
 
+inline constexpr char kOtherConnections[] = "its trips read earlier results in different ways";
+
 // A result of a trip's statement.
 struct Product {
   int64_t statement;

@@ -9,6 +9,7 @@
 #include "ir/notes.h"
 #include "ir/required_checks.h"
 #include "passes/passes.h"
+#include "passes/rolling/moving.h"
 #include "passes/rolling/roll.h"
 #include "passes/rolling/stacking.h"
 #include "passes/rolling/writes.h"
@@ -94,8 +95,24 @@ class Round {
     return has_rolled_;
   }
 
-  // For the round that has rolled nothing. It also finds the lines that repeat with other ops.
+  // These two are for a round that has rolled nothing. The first returns whether another might.
+  bool PassPositions() {
+    std::vector<Repeat> repeats;
+    ForEachLeft([&](Repeat repeat, const char* reason) {
+      if (reason == kOtherConnections) repeats.push_back(repeat);
+    });
+    return PassMovingPositions(statements_, repeats);
+  }
+
   void NoteWhatIsLeft() {
+    ForEachLeft([&](Repeat repeat, const char* reason) {
+      ir::AddLoopNote(statements_[repeat.begin], repeat.trips(), /*rolled=*/false, reason);
+    });
+  }
+
+ private:
+  // It also finds the lines that repeat with other ops.
+  void ForEachLeft(llvm::function_ref<void(Repeat, const char* reason)> visit) const {
     std::vector<uint64_t> lines;
     lines.reserve(statements_.size());
     for (int64_t i = 0; i < statements_.size(); ++i) {
@@ -103,13 +120,10 @@ class Round {
     }
     ForEachRepeat(lines, kLeastTrips, [&](Repeat repeat, bool is_multiple) {
       if (is_multiple || repeat.end - repeat.begin < kLeastStatements) return;
-      if (const char* reason = ReasonFor(repeat); *reason != 0) {
-        ir::AddLoopNote(statements_[repeat.begin], repeat.trips(), /*rolled=*/false, reason);
-      }
+      if (const char* reason = ReasonFor(repeat); *reason != 0) visit(repeat, reason);
     });
   }
 
- private:
   void Try(Repeat repeat) {
     if (repeat.trips() < kLeastTrips) return;
     repeat.begin += ChoosePhase(statements_, repeat);
@@ -197,7 +211,7 @@ struct RollLoops : impl::RollLoopsBase<RollLoops> {
     while (true) {
       ir::EraseDeadOps(block, ir::IsRequired);
       Round round(block);
-      if (!round.Run()) return round.NoteWhatIsLeft();
+      if (!round.Run() && !round.PassPositions()) return round.NoteWhatIsLeft();
       ir::EraseDeadOps(block, ir::IsRequired);
       MergeRows(block);
     }

@@ -130,13 +130,22 @@ struct Read {
   int64_t start, end;
 };
 
+// Whether it is only what a later write leaves as it was. That must still be seen to be a write.
+bool IsKeptByWrite(ir::SliceOp slice) {
+  return llvm::all_of(slice->getUses(), [](mlir::OpOperand& use) {
+    auto concat = dyn_cast<ir::ConcatOp>(use.getOwner());
+    return concat && use.getOperandNumber() != 1 && Overwritten(concat);
+  });
+}
+
 // The last stretch comes first.
 llvm::SmallVector<Read> ReadsAfter(Write write) {
   const int64_t axis = write.concat.getAxis();
   llvm::SmallVector<Read> reads;
   for (mlir::Operation* user : write.concat->getUsers()) {
     auto slice = dyn_cast<ir::SliceOp>(user);
-    if (slice && IsStretch(slice, axis) && !ir::IsEmpty(slice) && !ir::IsDifferentiatedBy(slice)) {
+    if (slice && IsStretch(slice, axis) && !ir::IsEmpty(slice) && !ir::IsDifferentiatedBy(slice) &&
+        !IsKeptByWrite(slice)) {
       const int64_t start = write.origin + slice.getStarts()[axis];
       reads.push_back({slice, start, start + Length(slice, axis)});
     }

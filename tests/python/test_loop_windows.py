@@ -170,13 +170,15 @@ def random_box_loss(seed):
         )
 
     moves = [(random_box(), random_box(), pick(0, 1)) for _ in range(pick(1, 3))]
+    reads_all = pick(0, 1)
 
     def loss_fn(model, x):
         weights = x.repeat(1, 4).flatten()[: math.prod(shape)].view(shape)
         u = weights * model[2].bias
         for t in range(trips):
             for source, target, adds in moves:
-                y = (u[source(t)].sum() * model[0].bias[0] + weights[target(t)]).sin()
+                read = (u + u.mean() if reads_all else u)[source(t)]
+                y = (read.sum() * model[0].bias[0] + weights[target(t)]).sin()
                 u[target(t)] = y + u[target(t)] if adds else y
         return (u * weights).mean()
 

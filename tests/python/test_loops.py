@@ -90,6 +90,24 @@ def writes_a_field_whose_time_is_last(model, x):
 
 
 @loop
+def reads_all_that_it_fills(model, x):
+    u = torch.zeros_like(x)
+    for t in range(len(x) - 1):
+        y = model(u.mean(0), x[t]) * x
+        u[t : t + 2] = y[t : t + 2]
+    return u.square().mean()
+
+
+@loop
+def moves_a_source(model, x):
+    h = x[0]
+    for t, row in enumerate(x):
+        h = model(h, row).clone()
+        h[t % ROWS] += h[(3 * t) % ROWS, t % WIDTH].clone()
+    return h.square().mean()
+
+
+@loop
 def logs_a_warm_up_that_is_nan(model, x):
     h, losses = x[0], []
     for row, target in zip(x, torch.cat([x[:4] * torch.nan, x[4:]]), strict=True):
