@@ -55,6 +55,7 @@ class Generator {
     Tensors state = {
         choices_.OneIn(4) ? program().Full(kF64, {rows_, width_}, 0) : Input({rows_, width_}),
         Input({rows_, width_})};
+    latest_.assign(9, state[0]);
     Tensor start;
     for (int64_t t = 0; t < trips_; ++t) {
       if (segment > 0 && t % segment == 0) start = program().Full(kBool, {}, false);
@@ -80,7 +81,7 @@ class Generator {
   }
 
   Tensor Drive(Choices& choices, int64_t t) {
-    switch (choices.Below(9)) {
+    switch (choices.Below(12)) {
       case 0:
         return SliceAt(by_time_, 0, t);
       case 1:
@@ -98,13 +99,19 @@ class Generator {
                            Convert(Abs(SliceAt(SliceAt(by_rows_, 1, t), 1, 0)) * 3, kI64));
       case 7:
         return biases_[t];
+      case 8:
+        return Mean(Slice(filled_, 1, std::max<int64_t>(t - 3, 0), std::max<int64_t>(t, 3)), 1);
+      case 9:
+        return Mean(filled_, 1);
+      case 10:
+        return Mean(Stack(latest_, 0), 0);
       default:
         return SliceAt(filled_, 1, std::max<int64_t>(t - 1, 0));
     }
   }
 
   Tensor Step(Choices& choices, const Tensor& x, const Tensor& y, int64_t t) {
-    switch (choices.Below(16)) {
+    switch (choices.Below(17)) {
       case 0:
       case 1:
         return Tanh(Matmul(x, matrix_) + bias_);
@@ -134,6 +141,8 @@ class Generator {
         return Recomputed(x, [&](const Tensor& z) { return Gelu(Matmul(z, matrix_)); });
       case 14:
         return CumSum(x, choices.Below(2)) / 16;
+      case 15:
+        return SliceUpdate(x, Slice(y, 1, t % width_, t % width_ + 1), 1, 0, 1);
       default:
         return x * Exp(-Square(y));
     }
@@ -162,7 +171,15 @@ class Generator {
       const Tensor term = Mean(Square(choices.OneIn(2) ? x : Matmul(x, matrix_) - bias_));
       total_ = t == 0 ? term : total_ + term;
     }
-    if (choices.OneIn(3)) filled_ = SliceUpdate(filled_, Unsqueeze(x, 1), 1, t, t + 1);
+    if (choices.OneIn(3)) {
+      filled_ = SliceUpdate(filled_, Unsqueeze(x, 1), 1, t, t + 1);
+    } else if (choices.OneIn(3)) {
+      const Tensor row =
+          SliceUpdate(Slice(filled_, 0, 0, 1), Unsqueeze(Slice(x, 0, 0, 1), 1), 1, t, t + 1);
+      filled_ = SliceUpdate(filled_, row, 0, 0, 1);
+    }
+    latest_.erase(latest_.begin());
+    latest_.push_back(x);
     if (choices.OneIn(6)) grown_ = t == 0 ? x : Concat({grown_, x}, 0);
   }
 
@@ -203,7 +220,7 @@ class Generator {
   Tensors biases_;
 
   Tensor filled_, total_, grown_;
-  Tensors stacked_, sensed_, snapshots_;
+  Tensors latest_, stacked_, sensed_, snapshots_;
 };
 
 }  // namespace
