@@ -11,31 +11,29 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from argand import _graph as g
 
 from . import schemas, shapes
-from .aliases import Alias, with_gradient_of
+from .aliases import Alias
 from .checkpoints import Checkpoints
 from .constants import Constants
-from .control.policy import WRITES_IN_BODY, Policy
+from .control.policy import Policy
 from .custom_functions import CustomFunctions
 from .guesses import Guesses
 from .kernels.admission import reason_against, results_of
 from .kernels.calling import KernelCalls
 from .kernels.running import DRAWING
 from .meta_results import MetaResults
-from .ops.checks import check_numbers, check_out_form
+from .ops.checks import check_numbers
 from .ops.smooth import SMOOTH
 from .ops.views import strided_view
 from .pauses import Pauses
 from .problems import Lacking, Problems, Unsupported, user_line
 from .registry import DECOMPOSITIONS, RULES, VIEW_RULES, Call, Op, find, name_of
 from .schemas import traits_of
+from .stores import Stores
 from .tensors import (
     DTYPES,
     TracedTensor,
     constant_of,
-    is_computed,
     map_tensors,
-    overlap_partly,
-    repeats_elements,
     tensors_in,
 )
 from .threads import suspended
@@ -65,10 +63,18 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.pauses, self.control = Pauses(), Policy()
         self.kernels = KernelCalls(values, self._use)
         self._meta_results = MetaResults()
-        self._has_written_outside = False
         self._operands: Any = ()
         # The operations whose decompositions are running. Autograd sees only the first.
         self._decomposing: list[Op] = []
+        self._stores = Stores(
+            values,
+            problems,
+            self.constants,
+            self.functions,
+            self._record,
+            self._refuse,
+            self._decomposing,
+        )
         self._keys = (
             torch._C._dispatch_tls_local_include_set(),
             torch._C._dispatch_tls_local_exclude_set() | FLAG_KEYS,
@@ -83,7 +89,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """Breaks the cycles that would keep the model alive until Python next collects."""
         self.constants.close()
         self.guesses.shadows = None
-        del self.functions, self.kernels
+        del self.functions, self.kernels, self._stores
 
     @contextmanager
     def as_user_code(self) -> Iterator[None]:
@@ -106,8 +112,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = self._record(op, args, kwargs)
             if self.guesses.shadows and not (self._decomposing or self.values.depth):
                 self._note_shadow(op, args, kwargs, results)
-            if self._has_written_outside and not self._decomposing:
-                self._has_written_outside = False
+            if self._stores.has_written_outside and not self._decomposing:
+                self._stores.has_written_outside = False
                 if self.checkpoints.is_open():
                     self.checkpoints.note_update(op, args, kwargs)
             elif self.checkpoints.is_open() and not (self._decomposing or op.is_view):
@@ -121,9 +127,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if traits.is_read:
             return self._read(op, args, kwargs)
         if traits.reshapes_in_place:
-            return self._reshape_in_place(op, args, kwargs)
+            return self._stores.reshape(op, args, kwargs)
         if traits.is_store:
-            return self._store(op, args, kwargs)
+            return self._stores.store(op, args, kwargs)
         if op.is_view and not isinstance(args[0], torch.Tensor):
             # A formula conjugates a Python number that autograd has saved as a tensor.
             with no_dispatch():
@@ -180,9 +186,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         names = self.values.names_behind(tensors_in(self._operands))
         self.problems.add(f"{outer}{inner} {reason}", operands=", ".join(names))
 
-    def _metas(self, value: Any) -> Any:
-        return map_tensors(lambda tensor: self.values.alias_of(tensor).meta, value)
-
     def _literal(self, tensor: torch.Tensor, device: torch.device | None = None) -> torch.Tensor:
         with no_dispatch():
             meta = torch.empty_like(tensor, device="meta")
@@ -217,7 +220,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._use(source)
         parent = self.values.decided(source)
         try:
-            expected = schemas.run_on_meta(op, self._metas(args), kwargs)
+            expected = schemas.run_on_meta(op, self.values.metas_of(args), kwargs)
         except (RuntimeError, ValueError):
             if op not in (aten.view.default, aten._unsafe_view.default):
                 raise
@@ -252,112 +255,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             lambda _: self.values.tensor_for(next(remaining), source.device), expected
         )
 
-    def _reshape_in_place(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
-        target, view = args[0], schemas.functional_form(op)
-        if op is aten.resize_as_.default and target.shape == args[1].shape:
-            return target
-        if op is aten.resize_.default and list(target.shape) == list(args[1]):
-            return target
-        if op is aten.resize_.default and is_computed(target) and self._is_unallocated(target):
-            view = aten.new_empty.default
-        elif view is not None and not view.is_view:
-            view = None
-        if view is None or not is_computed(target):
-            self._refuse(op, "is not supported: it changes the shape or the memory of a tensor")
-            return target
-        self._become(target, self._record(view, args, {}))
-        return target
-
-    def _become(self, target: torch.Tensor, other: torch.Tensor) -> None:
-        if self.values.is_given(target):
-            raise self.problems.error(WRITES_IN_BODY)
-        with no_dispatch():
-            target.data = other
-        self.values.bind(target, self.values.alias_of(other))
-
-    def _store(self, op: Op, args: Any, kwargs: Kwargs) -> Any:
-        outs = schemas.outs_of(op)
-        if outs and not self._decomposing:
-            check_out_form(op, *self._metas((args, kwargs)))
-        targets = tensors_in([kwargs[name] for name in outs] if outs else args[0])
-        kwargs = {name: value for name, value in kwargs.items() if name not in outs}
-        functional = schemas.functional_form(op)
-        if functional is None:
-            self._refuse(op, "is not supported")
-        else:
-            # The dispatcher drops arguments that equal their defaults, which the two may not share.
-            dropped = op._schema.arguments[len(args) :]
-            args = (*args, *(a.default_value for a in dropped if not a.kwarg_only))
-            if outs and any(a.name == "dtype" for a in functional._schema.arguments):
-                kwargs["dtype"] = kwargs.get("dtype") or targets[0].dtype
-            results = tensors_in(self._record(functional, args, kwargs))
-            recorded = torch.is_grad_enabled() or bool(self._decomposing)
-            for target, result in zip(targets, results, strict=True):
-                if outs and target.shape != result.shape:
-                    self._resize_out(op, target, result.shape)
-                if target.shape != result.shape or not torch.can_cast(result.dtype, target.dtype):
-                    raise RuntimeError(
-                        f"{op}: a {target.dtype} tensor of shape {tuple(target.shape)} cannot hold "
-                        f"a {result.dtype} result of shape {tuple(result.shape)}"
-                    )
-                if not self._decomposing:
-                    self._check_order(op, target, tensors_in(args))
-                self._write(target, self.values.alias_of(result).read(), recorded)
-                self.constants.copy(result, target)
-                self.values.note_sources([result], [target], traits_of(op).is_random)
-        if not op._schema.returns:
-            return None
-        return targets[0] if len(op._schema.returns) == 1 else tuple(targets)
-
-    def _resize_out(self, op: Op, target: torch.Tensor, shape: torch.Size) -> None:
-        if not is_computed(target):
-            raise self.problems.error(f"{op} would resize a tensor from outside")
-        if not (self._decomposing or self._is_unallocated(target)):
-            raise self.problems.error(
-                f"{op} would resize its `out`, whose memory other tensors may share: "
-                "pass one of the result's shape, or an empty one"
-            )
-        self._become(target, self._record(aten.new_empty.default, (target, shape), {}))
-
-    def _is_unallocated(self, tensor: torch.Tensor) -> bool:
-        """Eager resizes any other tensor within its memory, where its aliases see the writes."""
-        return not self.values.alias_of(tensor).chain()[-1].meta.numel()
-
-    def _check_order(self, op: Op, target: torch.Tensor, operands: list[torch.Tensor]) -> None:
-        """PyTorch's kernels write as they read, so an overlap makes the result theirs to choose."""
-        alias = self.values.alias_of(target)
-        if any(repeats_elements(each.meta) for each in alias.chain()):
-            self._refuse(op, "writes to a tensor whose elements share memory: clone it")
-        for other in map(self.values.alias_of, operands):
-            is_comparable = other.memory is alias.memory and other.meta.dtype == alias.meta.dtype
-            if is_comparable and other is not alias and overlap_partly(alias.meta, other.meta):
-                self._refuse(op, "writes to a tensor that overlaps its own source: clone that")
-
-    def _write(self, target: torch.Tensor, value: g.Tensor, recorded: bool) -> None:
-        alias = self.values.decided(target)
-        if alias.memory.depth < self.values.depth:
-            self.problems.add("a custom backward may change only the tensors that it has made")
-        if alias.memory.is_read_only:
-            raise self.problems.error(WRITES_IN_BODY)
-        if target.dtype not in DTYPES:
-            return
-        if not self._decomposing:
-            self.functions.before_write(target)
-        value = g.convert(value, DTYPES[target.dtype])
-        if not recorded and target.requires_grad:
-            value = with_gradient_of(value, alias.read())
-        alias.write(value)
-        alias.memory.line = user_line()
-        alias.memory.has_recorded_write |= recorded
-        self.values.has_hidden_changes |= alias.memory.is_exposed
-        self.values.unrecorded_uses += alias.memory.is_followed and not recorded
-        self._has_written_outside |= alias.memory.owner is not None
-        alias.memory.nodes_before_write = torch.autograd._get_sequence_nr()
-        # `contiguous` and `reshape` give a copy or a view, by the strides.
-        if alias.memory.varies and not self._decomposing:
-            self.values.writes_by_strides = True
-            self.values.sees_strides |= alias.memory.has_batch_layout
-
     def _compute(self, op: Op, args: Any, kwargs: Kwargs, operands: list[torch.Tensor]) -> Any:
         if self._has_fixed_shape(op, args):
             tools = self.guesses.elements_of, self._literal, self._record
@@ -386,7 +283,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not (decomposition or schemas.is_pytorchs(op)):
             raise Lacking
         try:
-            expected = self._meta_results.of(op, self._metas(args), self._metas(kwargs))
+            expected = self._meta_results.of(
+                op, self.values.metas_of(args), self.values.metas_of(kwargs)
+            )
         except NotImplementedError:
             if decomposition:
                 return self._decompose(op, decomposition, args, kwargs)
@@ -408,7 +307,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             results = tensors_in(decomposed)
             values = [self.values.decided(result).read() for result in results]
         elif rule:
-            call = Call(self.values.program, metas, self.values.notes, self._metas(operands))
+            call = Call(
+                self.values.program, metas, self.values.notes, self.values.metas_of(operands)
+            )
             try:
                 given = self._apply(rule, call, *map_tensors(self._use, (args, kwargs)))
             except Unsupported as reason:
@@ -417,7 +318,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 raise Lacking from None
             values = [given] if isinstance(given, g.Tensor) else [v for v in given if v is not None]
             for position, value in call.updates.items():
-                self._write(args[position], value, recorded=False)
+                self._stores.write(args[position], value, recorded=False)
         else:
             raise Lacking
         wanted = [(DTYPES[meta.dtype], tuple(meta.shape)) for meta in metas]
@@ -429,7 +330,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _call_kernel(self, op: Op, args: Any, kwargs: Kwargs, device: torch.device) -> Any:
         try:
             shadows = None if self.values.is_in_body else self.guesses.shadows
-            metas, autocasts = self._metas((args, kwargs)), self.kernels.autocasts
+            metas, autocasts = self.values.metas_of((args, kwargs)), self.kernels.autocasts
             expected = results_of(op, (args, kwargs), metas, shadows, autocasts)
         except Unsupported as error:
             self._refuse(op, str(error))
@@ -439,7 +340,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._give_up(op, reason, expected, device)
         results, updates = self.kernels.call(op, args, kwargs, expected, device)
         for target, value in updates:
-            self._write(target, value, recorded=torch.is_grad_enabled())
+            self._stores.write(target, value, recorded=torch.is_grad_enabled())
         return results
 
     def _apply(self, rule: Any, call: Call, args: Any, kwargs: Kwargs) -> Any:
@@ -449,7 +350,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         copies: list[tuple[torch.Tensor, Alias]] = []
 
         def used(tensor: torch.Tensor) -> torch.Tensor:
-            copy = self.values.new(self._use(tensor), self._metas(tensor), tensor.device)
+            copy = self.values.new(self._use(tensor), self.values.metas_of(tensor), tensor.device)
             copies.append((tensor, self.values.alias_of(copy)))
             return copy
 
@@ -465,7 +366,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._decomposing.pop()
         for tensor, copy in copies:
             if copy.memory.writes:
-                self._write(tensor, self.values.stopped(copy.read()), recorded=False)
+                self._stores.write(tensor, self.values.stopped(copy.read()), recorded=False)
         return results
 
     def _give_up(self, op: Op, reason: str, expected: Any, device: torch.device) -> Any:
@@ -486,7 +387,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _refuse_shape(self, op: Op, args: Any, device: torch.device) -> Any:
         if self._decomposing and not find(DECOMPOSITIONS, self._decomposing[0]):
             raise Lacking  # The outer operation's own shape is fixed.
-        if (guess := shapes.as_if_all_were_chosen(op, *self._metas(args))) is None:
+        if (guess := shapes.as_if_all_were_chosen(op, *self.values.metas_of(args))) is None:
             self._refuse(op, shapes.VARYING_SHAPE)
             raise self.problems.error()
         return self._give_up(op, shapes.VARYING_SHAPE, guess, device)

@@ -16,7 +16,16 @@ from .aliases import Alias, Memory, stopped, with_gradient_of
 from .node_hooks import hooks_on
 from .ops.views import strided_view
 from .problems import WHOLE_STEP, Problems, TraceError
-from .tensors import DTYPES, ESCAPED, StandIn, TracedTensor, is_computed, meta_of, span_of
+from .tensors import (
+    DTYPES,
+    ESCAPED,
+    StandIn,
+    TracedTensor,
+    is_computed,
+    map_tensors,
+    meta_of,
+    span_of,
+)
 
 
 @dataclass
@@ -150,6 +159,9 @@ class Values:
     def placeholder(self, meta: torch.Tensor) -> g.Tensor:
         """Lets tracing go on after a problem."""
         return self.program.full(DTYPES.get(meta.dtype, g.DType.f32), meta.shape, 0)
+
+    def metas_of(self, tree: Any) -> Any:
+        return map_tensors(lambda tensor: self.alias_of(tensor).meta, tree)
 
     def alias_of(self, tensor: torch.Tensor) -> Alias:
         if (alias := self._aliases.get(id(tensor))) is None:
