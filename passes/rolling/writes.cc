@@ -89,8 +89,10 @@ std::optional<int64_t> AxisAfter(mlir::Operation* view, int64_t axis) {
   return AxisAfterReshape(before, axis, after);
 }
 
-// Lets each read of a stretch of the concat's axis take that stretch first, so that `x[:, 0,
-// 3:9:2]` becomes `x[:, :, 3:8][:, 0, ::2]`. `views` lead to `x`, each with the axis in its result.
+// Lets each read of a stretch of the concat's axis take that stretch first. `views` lead from the
+// concat to `x`, each with the axis in its result.
+//
+//   u[:, 0, 3:9:2]   =>   u[:, :, 3:8][:, 0, ::2]
 void NarrowFirst(ir::ConcatOp concat, mlir::Value x, int64_t axis,
                  llvm::ArrayRef<std::pair<mlir::Operation*, int64_t>> views = {}) {
   constexpr size_t kMostViews = 6;
