@@ -1,4 +1,6 @@
-//   h[:, 3]                       =>   gather(h, iota + 3)
+// A position that is an attribute or a shape becomes a constant, which may differ by trip.
+//
+//   h[:, 3]                         =>   gather(h, iota + 3)
 //   concat(h[:, :3], x, h[:, 4:])   =>   select(iota == 3, x, h)
 #include "passes/rolling/moving.h"
 
@@ -10,8 +12,6 @@ namespace argand::passes {
 namespace {
 
 using Ops = llvm::SmallVector<mlir::Operation*>;
-
-int64_t StartOf(ir::ConcatOp write) { return ir::ShapeOf(write.getParts()[0])[write.getAxis()]; }
 
 // Those that write a part like the middle one's, if they do so at different places.
 Ops MovingWrites(const Ops& ops) {

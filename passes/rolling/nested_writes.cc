@@ -69,8 +69,7 @@ BoxWrite AsBoxWrite(ir::ConcatOp outer, mlir::Value before) {
     mlir::Value part = inner.getParts()[1];
     const int64_t axis = inner.getAxis();
     if (ir::IsEmpty(part) || BoxOf(target, before) != write.box ||
-        !write.box.Narrow(ir::ShapeOf(target), axis, ir::ShapeOf(inner.getParts()[0])[axis],
-                          ir::ShapeOf(part)[axis])) {
+        !write.box.Narrow(ir::ShapeOf(target), axis, StartOf(inner), ir::ShapeOf(part)[axis])) {
       break;
     }
     write.innermost = inner;

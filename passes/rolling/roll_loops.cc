@@ -95,33 +95,40 @@ class Round {
     return has_rolled_;
   }
 
-  // These two are for a round that has rolled nothing. The first returns whether another might.
-  bool PassPositions() {
-    std::vector<Repeat> repeats;
-    ForEachLeft([&](Repeat repeat, const char* reason) {
-      if (reason == kOtherConnections) repeats.push_back(repeat);
-    });
-    return PassMovingPositions(statements_, repeats);
-  }
-
-  void NoteWhatIsLeft() {
-    ForEachLeft([&](Repeat repeat, const char* reason) {
+  // For a round that has rolled nothing. Returns whether another might, and else notes why not.
+  bool PrepareAnother() {
+    const std::vector<Leftover> leftovers = Leftovers();
+    std::vector<Repeat> moving;
+    for (const auto& [repeat, reason] : leftovers) {
+      if (reason == kOtherConnections) moving.push_back(repeat);
+    }
+    if (PassMovingPositions(statements_, moving)) return true;
+    for (const auto& [repeat, reason] : leftovers) {
       ir::AddLoopNote(statements_[repeat.begin], repeat.trips(), /*rolled=*/false, reason);
-    });
+    }
+    return false;
   }
 
  private:
+  struct Leftover {
+    Repeat repeat;
+    const char* reason;
+  };
+
   // It also finds the lines that repeat with other ops.
-  void ForEachLeft(llvm::function_ref<void(Repeat, const char* reason)> visit) const {
+  std::vector<Leftover> Leftovers() const {
     std::vector<uint64_t> lines;
     lines.reserve(statements_.size());
     for (int64_t i = 0; i < statements_.size(); ++i) {
       lines.push_back(llvm::hash_combine(statements_[i]->getLoc(), statements_[i]->getName()));
     }
+    std::vector<Leftover> leftovers;
     ForEachRepeat(lines, kLeastTrips, [&](Repeat repeat, bool is_multiple) {
       if (is_multiple || repeat.end - repeat.begin < kLeastStatements) return;
-      if (const char* reason = ReasonFor(repeat); *reason != 0) visit(repeat, reason);
+      if (const char* reason = ReasonFor(repeat); *reason != 0)
+        leftovers.push_back({repeat, reason});
     });
+    return leftovers;
   }
 
   void Try(Repeat repeat) {
@@ -211,7 +218,7 @@ struct RollLoops : impl::RollLoopsBase<RollLoops> {
     while (true) {
       ir::EraseDeadOps(block, ir::IsRequired);
       Round round(block);
-      if (!round.Run() && !round.PassPositions()) return round.NoteWhatIsLeft();
+      if (!round.Run() && !round.PrepareAnother()) return;
       ir::EraseDeadOps(block, ir::IsRequired);
       MergeRows(block);
     }

@@ -215,7 +215,7 @@ void Forward(const Chain& chain) {
 mlir::Value Overwritten(ir::ConcatOp concat) {
   const mlir::OperandRange parts = concat.getParts();
   if (parts.size() != 3) return nullptr;
-  const int64_t axis = concat.getAxis(), start = Length(parts[0], axis);
+  const int64_t axis = concat.getAxis(), start = StartOf(concat);
   auto kept = parts[start > 0 ? 0 : 2].getDefiningOp<ir::SliceOp>();
   const bool is_write = kept && kept.getX().getType() == concat.getType() &&
                         IsPartOf(parts[0], kept.getX(), axis, 0) &&

@@ -8,6 +8,11 @@ namespace argand::passes {
 // The tensor that the concat's middle part is written into, or null.
 mlir::Value Overwritten(ir::ConcatOp concat);
 
+// Where that part begins.
+inline int64_t StartOf(ir::ConcatOp write) {
+  return ir::ShapeOf(write.getParts()[0])[write.getAxis()];
+}
+
 // The axis of `to` that a reshape makes of `from`'s, if it leaves that one whole.
 std::optional<int64_t> AxisAfterReshape(Dims from, int64_t axis, Dims to);
 
